@@ -1,0 +1,38 @@
+//! Internal to estimo: SIMD kernels chosen at run time, aligned memory and the thread pool.
+//!
+//! This is the only crate with `unsafe` code. Its public functions check lengths and are safe.
+#![allow(unsafe_code)]
+
+#[macro_use]
+mod simd;
+
+mod activation;
+mod buffer;
+mod gemm;
+mod isa;
+mod matrix;
+mod pipeline;
+mod pool;
+pub mod random;
+pub mod rows;
+mod scan;
+pub mod system;
+mod update;
+
+pub use activation::{Activation, activate};
+pub use buffer::Buffer;
+pub use gemm::{Finish, Left, Start, gemm, transpose};
+pub use isa::Isa;
+pub use matrix::{Matrix, View, ViewMut};
+pub use pipeline::Pipeline;
+pub use pool::Pool;
+pub use scan::find_either;
+pub use update::{Ftrl, Rule, update};
+
+/// Floats in a cache line. Widths are padded to it, so that no kernel needs a partial vector.
+pub const LINE: usize = 16;
+
+/// `width` rounded up to whole cache lines.
+pub const fn padded(width: usize) -> usize {
+    width.next_multiple_of(LINE)
+}
