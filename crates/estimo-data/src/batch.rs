@@ -1,0 +1,114 @@
+//! Rows as typed columns, the form that every format is read into.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use estimo_error::{Error, quoted};
+
+/// TensorFlow's mark of a missing integer. A missing float is NaN, and missing text is empty.
+pub const MISSING_INTEGER: i64 = -1;
+
+/// A piece of [`Batch::text`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub fn new(range: Range<usize>) -> Self {
+        Self { start: range.start as u32, end: range.end as u32 }
+    }
+
+    #[inline]
+    pub fn of(self, text: &[u8]) -> &[u8] {
+        &text[self.start as usize..self.end as usize]
+    }
+}
+
+#[derive(Debug)]
+pub enum Values {
+    Text(Vec<Span>),
+    Integers(Vec<i64>),
+    Floats(Vec<f32>),
+}
+
+#[derive(Debug)]
+pub struct Column {
+    pub values: Values,
+    /// For a multi-valued field, where each row's values start, and then their end.
+    pub offsets: Option<Vec<u32>>,
+}
+
+impl Column {
+    /// The positions of a row's values.
+    #[inline]
+    pub fn range(&self, row: usize) -> Range<usize> {
+        self.offsets.as_ref().map_or(row..row + 1, |offsets| offsets[row] as usize..offsets[row + 1] as usize)
+    }
+
+    /// The row that holds the value at this position.
+    pub fn row_of(&self, at: usize) -> usize {
+        self.offsets.as_ref().map_or(at, |offsets| offsets.partition_point(|&start| start as usize <= at) - 1)
+    }
+
+    /// Empty unless the field is of that kind, as with the next two.
+    pub fn spans(&self) -> &[Span] {
+        if let Values::Text(spans) = &self.values { spans } else { &[] }
+    }
+
+    pub fn integers(&self) -> &[i64] {
+        if let Values::Integers(integers) = &self.values { integers } else { &[] }
+    }
+
+    pub fn floats(&self) -> &[f32] {
+        if let Values::Floats(floats) = &self.values { floats } else { &[] }
+    }
+}
+
+/// Rows, with a column for each field of the schema. A rejected row holds placeholders.
+pub struct Batch {
+    pub rows: usize,
+    pub text: Vec<u8>,
+    pub columns: Vec<Column>,
+}
+
+/// The rows of a batch that cannot be used, each with the first reason found.
+pub struct Rejects {
+    source: Arc<str>,
+    /// "line" or "instance".
+    unit: &'static str,
+    numbers: Vec<u64>,
+    reasons: BTreeMap<usize, Error>,
+}
+
+impl Rejects {
+    /// For rows that messages call by these `numbers`.
+    pub fn new(source: Arc<str>, unit: &'static str, numbers: Vec<u64>) -> Self {
+        Self { source, unit, numbers, reasons: BTreeMap::new() }
+    }
+
+    #[cold]
+    pub fn reject(&mut self, row: usize, field: Option<&str>, cause: Error) {
+        let Self { source, unit, numbers, reasons } = self;
+        reasons.entry(row).or_insert_with(|| {
+            let field = field.map(|field| format!(", field {}", quoted(field))).unwrap_or_default();
+            cause.at(format!("{source}, {unit} {}{field}", numbers[row]))
+        });
+    }
+
+    pub fn contains(&self, row: usize) -> bool {
+        self.reasons.contains_key(&row)
+    }
+
+    pub fn count(&self) -> usize {
+        self.reasons.len()
+    }
+
+    /// The reason for the earliest row.
+    pub fn first(&self) -> Option<&Error> {
+        self.reasons.values().next()
+    }
+}

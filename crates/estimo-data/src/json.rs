@@ -1,0 +1,134 @@
+//! JSON instances: an object for each row. Values go on as their text, so that large ids stay exact.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use estimo_error::{Error, Result, nearest, quoted};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::cells::Cells;
+use crate::numbers::Decimal;
+use crate::{Batch, Field, Kind, Rejects, Schema, Span};
+
+const DEEPEST_LIST: usize = 8;
+
+/// An object's members, borrowed from its text.
+struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+
+#[derive(serde::Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::with_capacity(16)))
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object with a member for each field")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((Text(name), value)) = map.next_entry()? {
+            self.0.push((name, value));
+        }
+        Ok(self)
+    }
+}
+
+fn invalid(cause: serde_json::Error) -> Error {
+    let text = cause.to_string().replace(" at line 1 column ", " at column ");
+    Error::data(format!("this is not a valid instance: {text}"))
+}
+
+/// The instances of a request, `{"instances": [...]}`, each on a line of its own.
+pub fn request_lines(request: &str) -> Result<Vec<u8>> {
+    let shape = "a request is {\"instances\": [...]}; for one instance a line, use --json-instances";
+    let wrong = |cause: String| Error::data(format!("this is not a valid request: {cause}")).with_hint(shape);
+    let members: BTreeMap<String, &RawValue> =
+        serde_json::from_str(request).map_err(|cause| wrong(cause.to_string()))?;
+    let instances = members.get("instances").ok_or_else(|| wrong("it has no `instances`".into()))?;
+    let instances: Vec<&RawValue> =
+        serde_json::from_str(instances.get()).map_err(|_| wrong("`instances` is not a list".into()))?;
+    // A line break in JSON text can only be white space.
+    let on_one_line = |byte| if byte == b'\n' || byte == b'\r' { b' ' } else { byte };
+    Ok(instances.iter().flat_map(|instance| instance.get().bytes().map(on_one_line).chain([b'\n'])).collect())
+}
+
+pub fn parse(instances: &[&[u8]], schema: &Schema, rejects: &mut Rejects) -> Batch {
+    let mut text = Vec::new();
+    let start = |field: &Field| Cells { spans: Vec::new(), offsets: field.split.as_ref().map(|_| vec![0]) };
+    let mut columns: Vec<Cells> = schema.fields.iter().map(start).collect();
+    for (row, instance) in instances.iter().enumerate() {
+        let members = serde_json::from_slice(instance).unwrap_or_else(|cause| {
+            rejects.reject(row, None, invalid(cause));
+            Members(Vec::new())
+        });
+        for (field, cells) in schema.fields.iter().zip(&mut columns) {
+            if let Err(cause) = push_member(&members, field, &mut text, &mut cells.spans) {
+                rejects.reject(row, Some(&field.name), cause);
+            }
+            match &mut cells.offsets {
+                Some(offsets) => offsets.push(cells.spans.len() as u32),
+                None => cells.spans.resize(row + 1, Span::default()),
+            }
+        }
+    }
+    let typed = columns.into_iter().zip(&schema.fields);
+    let columns =
+        typed.map(|(cells, field)| cells.into_column(&text, field, Decimal::Unstated, rejects)).collect();
+    Batch { rows: instances.len(), text, columns }
+}
+
+fn push_member(members: &Members, field: &Field, text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<()> {
+    let find =
+        |same: fn(&str, &str) -> bool| members.0.iter().rev().find(|(name, _)| same(name, &field.name));
+    let Some((_, value)) = find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case)) else {
+        if field.has_default {
+            return Ok(());
+        }
+        let hint = match nearest(&field.name, members.0.iter().map(|(name, _)| &**name)) {
+            Some(name) => format!("the instance has {}; for a missing value, give null", quoted(name)),
+            None => "every field must be there; for a missing value, give null".to_owned(),
+        };
+        return Err(Error::data("the instance does not have this field").with_hint(hint));
+    };
+    let before = spans.len();
+    let mut push = |value: &str| {
+        spans.push(Span::new(text.len()..text.len() + value.len()));
+        text.extend(value.as_bytes());
+    };
+    match field.kind {
+        Kind::Key => push(value.get()),
+        _ => scalars(value, 0, &mut push)?,
+    }
+    match spans.len() - before {
+        found @ 2.. if field.split.is_none() => {
+            Err(Error::data(format!("it has {found} values, but takes one"))
+                .with_hint("a column takes several if it has `split`, or a numeric one if it has a `shape`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Calls `push` with the text of each scalar in a value, through any lists.
+fn scalars(value: &RawValue, depth: usize, push: &mut impl FnMut(&str)) -> Result<()> {
+    match value.get().as_bytes().first() {
+        Some(b'"') => push(&serde_json::from_str::<Text>(value.get()).map_err(invalid)?.0),
+        Some(b'[') if depth < DEEPEST_LIST => {
+            for item in serde_json::from_str::<Vec<&RawValue>>(value.get()).map_err(invalid)? {
+                scalars(item, depth + 1, push)?;
+            }
+        }
+        Some(b'[') => return Err(Error::data(format!("its lists nest more than {DEEPEST_LIST} deep"))),
+        Some(b'{') => return Err(Error::data("it is an object, not a string, a number or a list")),
+        Some(b'n') => push(""),
+        _ => push(value.get()),
+    }
+    Ok(())
+}

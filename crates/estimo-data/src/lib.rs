@@ -1,0 +1,22 @@
+//! Internal to estimo: from files to batches of typed columns.
+//!
+//! Input is cut into [`Chunk`]s of a fixed count of rows, on one thread and cheaply. Any thread can then
+//! parse a chunk into a [`Batch`]. [`Chunks`] gives them in order; an [`Index`] gives them by number.
+
+mod batch;
+mod cells;
+mod chunk;
+mod index;
+mod json;
+mod numbers;
+mod schema;
+mod source;
+mod text;
+
+pub use batch::{Batch, Column, MISSING_INTEGER, Rejects, Span, Values};
+pub use chunk::{CHUNK_ROWS, Chunk, Chunks, Format, Input};
+pub use index::Index;
+pub use numbers::parse_integer;
+pub use schema::{Field, Kind, Schema};
+pub use source::read_text;
+pub use text::{Header, TextOptions};

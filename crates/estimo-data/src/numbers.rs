@@ -1,0 +1,149 @@
+//! Numbers as people and spreadsheets write them.
+
+use estimo_error::{Error, Result, quoted};
+
+use crate::MISSING_INTEGER;
+
+/// How a file writes its numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Decimal {
+    /// A point is the decimal mark, and so is a comma wherever it cannot separate thousands.
+    #[default]
+    Unstated,
+    Point,
+    Comma,
+}
+
+fn is_missing(cell: &[u8]) -> bool {
+    ["", "?", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None", "\\N"]
+        .iter()
+        .any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
+}
+
+/// Up to seven plain digits, which is most cells of a click log and is exact in a float.
+#[inline]
+fn short_digits(cell: &[u8]) -> Option<u32> {
+    let digit = |sum: u32, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u32::from(byte - b'0'));
+    if cell.len() > 7 { None } else { cell.iter().try_fold(0, digit) }
+}
+
+/// A finite number, or NaN for a missing one.
+#[inline]
+pub fn parse_float(cell: &[u8], decimal: Decimal) -> Result<f32> {
+    match short_digits(cell) {
+        Some(whole) => Ok(if cell.is_empty() { f32::NAN } else { whole as f32 }),
+        None => parse_any_float(cell.trim_ascii(), decimal),
+    }
+}
+
+fn parse_any_float(cell: &[u8], decimal: Decimal) -> Result<f32> {
+    let plain = fast_float2::parse::<f32, _>(cell).ok().filter(|_| decimal != Decimal::Comma);
+    let number = match plain {
+        Some(number) => number,
+        None if is_missing(cell) => f32::NAN,
+        None if cell.eq_ignore_ascii_case(b"true") => 1.0,
+        None if cell.eq_ignore_ascii_case(b"false") => 0.0,
+        None => fast_float2::parse(plain_spelling(cell, decimal)?).map_err(|_| not_a_number(cell))?,
+    };
+    if number.is_infinite() {
+        return Err(Error::data(format!("{} is not a finite 32-bit number", quoted(cell))));
+    }
+    Ok(number)
+}
+
+fn not_a_number(cell: &[u8]) -> Error {
+    Error::data(format!("{} is not a number", quoted(cell)))
+}
+
+/// The number without thousands separators, and with a point for its decimal mark.
+fn plain_spelling(cell: &[u8], decimal: Decimal) -> Result<String> {
+    let text = String::from_utf8_lossy(cell).replace('\u{2212}', "-");
+    let ungrouped = |whole: &str| {
+        let digits = whole.trim_start_matches(['-', '+']);
+        let separator = digits.chars().find(|mark| ",.' \u{a0}\u{202f}\u{2019}".contains(*mark));
+        let Some(separator) = separator else { return Some(whole.to_owned()) };
+        let (lead, groups) = digits.split_once(separator)?;
+        let is_group = |group: &str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
+        let grouped =
+            (1..=3).contains(&lead.len()) && !lead.starts_with('0') && groups.split(separator).all(is_group);
+        grouped.then(|| whole.replace(separator, ""))
+    };
+    let with_mark = |mark: char| match text.split_once(mark) {
+        Some((_, fraction)) if fraction.contains([',', '.']) => None,
+        Some((whole, fraction)) => Some(format!("{}.{fraction}", ungrouped(whole)?)),
+        None => ungrouped(&text),
+    };
+    match (decimal, with_mark('.'), with_mark(',')) {
+        (Decimal::Unstated, Some(point), Some(comma)) if point != comma => {
+            Err(Error::data(format!("{} could be {point} or {comma}", quoted(cell)))
+                .with_hint("set `input.decimal` to \".\" or \",\" to say which is the decimal mark"))
+        }
+        (Decimal::Unstated | Decimal::Point, Some(number), _)
+        | (Decimal::Unstated | Decimal::Comma, _, Some(number)) => Ok(number),
+        _ => Err(not_a_number(cell)),
+    }
+}
+
+/// A whole number, exactly. `7.0` is 7, since pandas writes a column that has gaps so.
+#[inline]
+pub fn parse_integer(cell: &[u8]) -> Result<i64> {
+    match short_digits(cell) {
+        Some(whole) => Ok(if cell.is_empty() { MISSING_INTEGER } else { whole.into() }),
+        None => parse_any_integer(cell.trim_ascii()),
+    }
+}
+
+fn parse_any_integer(cell: &[u8]) -> Result<i64> {
+    let text = std::str::from_utf8(cell).unwrap_or("\u{fffd}");
+    // At most two zeros, or "1.000" and "1,000" would be read as one where a thousand is meant.
+    let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
+    match whole.parse() {
+        Ok(number) => Ok(number),
+        Err(_) if is_missing(cell) => Ok(MISSING_INTEGER),
+        Err(_) if cell.eq_ignore_ascii_case(b"true") => Ok(1),
+        Err(_) if cell.eq_ignore_ascii_case(b"false") => Ok(0),
+        Err(_) => Err(Error::data(format!("{} is not a whole number of 64 bits", quoted(cell)))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_number_agree() {
+        for cell in ["1234.5", " 1234.5 ", "+1.2345e3", "1234,5", "1,234.5", "1.234,5", "1 234,5", "1'234.5"]
+        {
+            assert_eq!(parse_float(cell.as_bytes(), Decimal::Unstated).unwrap(), 1234.5, "{cell}");
+        }
+        assert_eq!(parse_float(b"0,125", Decimal::Unstated).unwrap(), 0.125);
+        assert_eq!(parse_float(b"1,234,567", Decimal::Unstated).unwrap(), 1_234_567.0);
+    }
+
+    #[test]
+    fn an_ambiguous_comma_needs_the_setting() {
+        assert!(parse_float(b"1,234", Decimal::Unstated).unwrap_err().to_string().contains("input.decimal"));
+        assert_eq!(parse_float(b"1,234", Decimal::Point).unwrap(), 1234.0);
+        assert_eq!(parse_float(b"1,234", Decimal::Comma).unwrap(), 1.234);
+        assert_eq!(parse_float(b"1.234", Decimal::Comma).unwrap(), 1234.0);
+    }
+
+    #[test]
+    fn missing_marks_are_missing_and_the_rest_is_refused() {
+        for cell in ["", " ", "NA", "n/a", "null", "NaN", "?"] {
+            assert!(parse_float(cell.as_bytes(), Decimal::Unstated).unwrap().is_nan(), "{cell}");
+            assert_eq!(parse_integer(cell.as_bytes()).unwrap(), MISSING_INTEGER, "{cell}");
+        }
+        for cell in ["abc", "inf", "1e999", "1,2,3", "12 34", "1.2.3", "--1", "$5"] {
+            assert!(parse_float(cell.as_bytes(), Decimal::Unstated).is_err(), "{cell}");
+        }
+    }
+
+    #[test]
+    fn integers_are_exact() {
+        assert_eq!(parse_integer(b"9007199254740993.0").unwrap(), 9_007_199_254_740_993);
+        for cell in ["1.5", "1.000", "9223372036854775808", "1e3"] {
+            assert!(parse_integer(cell.as_bytes()).is_err(), "{cell}");
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Parsing a chunk of delimited text, a column at a time.
+
+use std::sync::Arc;
+
+use estimo_error::Error;
+use estimo_kernels::{Isa, find_either};
+
+use super::{Cut, Table};
+use crate::cells::{Cells, check_encoding};
+use crate::{Batch, Kind, Rejects, Schema, Span};
+
+/// Cell `n`, counted across rows, is `text[starts[n]..starts[n + 1] - 1]`.
+struct Grid {
+    text: Vec<u8>,
+    starts: Vec<u32>,
+    /// Whether a row's last cell may end in the carriage return of its line ending.
+    raw: bool,
+}
+
+impl Table {
+    pub fn parse(
+        &self,
+        isa: Isa,
+        text: Vec<u8>,
+        cut: &Cut,
+        schema: &Schema,
+        name: Arc<str>,
+    ) -> (Batch, Rejects) {
+        let (Grid { mut text, starts, raw }, mut rejects) = match self.plain_starts(isa, &text, cut) {
+            Some(starts) => {
+                let lines = (cut.first_line..).take(cut.rows).collect();
+                (Grid { text, starts, raw: true }, Rejects::new(name, "line", lines))
+            }
+            None => self.unquote(&text, cut, name),
+        };
+        let is_utf8 = simdutf8::basic::from_utf8(&text).is_ok();
+        let columns = schema.fields.iter().zip(&self.positions).map(|(field, &position)| {
+            let cells = starts[position..].chunks(self.width).zip(starts[position + 1..].chunks(self.width));
+            let mut spans: Vec<Span> =
+                cells.map(|(cell, next)| Span { start: cell[0], end: next[0] - 1 }).collect();
+            if raw && position + 1 == self.width {
+                spans.iter_mut().for_each(|span| span.end -= u32::from(span.of(&text).ends_with(b"\r")));
+            }
+            if !is_utf8 {
+                check_encoding(&spans, &text, field, &mut rejects);
+            }
+            if field.kind == Kind::Key {
+                for span in &mut spans {
+                    let key = serde_json::Value::from(String::from_utf8_lossy(span.of(&text).trim_ascii()))
+                        .to_string();
+                    *span = Span::new(text.len()..text.len() + key.len());
+                    text.extend(key.as_bytes());
+                }
+            }
+            Cells { spans, offsets: None }.into_column(&text, field, self.decimal, &mut rejects)
+        });
+        let columns = columns.collect();
+        (Batch { rows: starts.len() / self.width - usize::from(self.width == 1), text, columns }, rejects)
+    }
+
+    /// The fast way, for a chunk with no quotes, blank lines or ragged rows.
+    fn plain_starts(&self, isa: Isa, text: &[u8], cut: &Cut) -> Option<Vec<u32>> {
+        let cells = Some(cut.rows * self.width).filter(|&cells| cut.is_plain && cells <= text.len())?;
+        let mut starts = Vec::with_capacity(cells + 128);
+        starts.push(0);
+        find_either(isa, text, self.dialect.delimiter, b'\n', &mut starts);
+        let mut row_ends = starts.iter().step_by(self.width).skip(1);
+        (starts.len() == cells + 1 && row_ends.all(|&end| text[end as usize - 1] == b'\n')).then_some(starts)
+    }
+
+    fn unquote(&self, text: &[u8], cut: &Cut, name: Arc<str>) -> (Grid, Rejects) {
+        let mut grid = Grid { text: Vec::with_capacity(text.len() + 1), starts: vec![0], raw: false };
+        let (mut lines, mut ragged) = (Vec::with_capacity(cut.rows), Vec::new());
+        for (offset, before, record) in self.dialect.rows(text, true) {
+            let (text_start, first) = (grid.text.len(), grid.starts.len());
+            self.dialect.unquote(&text[offset..][..record.length], &mut grid.text, &mut grid.starts);
+            if grid.starts.len() - first != self.width {
+                ragged.push((lines.len(), grid.starts.len() - first));
+                grid.text.truncate(text_start);
+                grid.text.resize(text_start + self.width, b'\n');
+                grid.starts.truncate(first);
+                grid.starts.extend((text_start as u32 + 1..).take(self.width));
+            }
+            lines.push(cut.first_line + before);
+        }
+        let mut rejects = Rejects::new(name, "line", lines);
+        for (row, found) in ragged {
+            rejects.reject(row, None, self.ragged(found));
+        }
+        (grid, rejects)
+    }
+
+    fn ragged(&self, found: usize) -> Error {
+        let standard = match self.has_header {
+            _ if self.width != self.names.len() => "the first row has",
+            true => "the header has",
+            false => "`input.names` has",
+        };
+        let fields = if found == 1 { "field" } else { "fields" };
+        let error = Error::data(format!("the row has {found} {fields}, but {standard} {}", self.width));
+        match found {
+            1 => error
+                .with_hint("if this is a note, `input.comment` names the text that such lines start with"),
+            _ if found > self.width => {
+                error.with_hint("a cell that holds the delimiter must be in double quotes")
+            }
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Where one record ends, and what its cells are.
+
+use memchr::{memchr, memchr2, memchr3};
+
+#[derive(Clone, Debug, Default)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub quotes: bool,
+    pub comment: Option<String>,
+    /// Whether a line of nothing but delimiters is a row.
+    pub keeps_empty_rows: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    /// The bytes before the line ending.
+    pub length: usize,
+    /// The bytes up to the next record.
+    pub consumed: usize,
+    pub lines: u64,
+    /// False for a blank line or a comment.
+    pub is_row: bool,
+    /// Whether it is a row with no quoted cell and ends in a line feed, so that separators alone tell its cells.
+    pub is_plain: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unfinished {
+    Line,
+    Quote,
+    /// A quote opened, and the next one, on a later line, is not at the end of a cell.
+    StrayQuote,
+}
+
+impl Dialect {
+    /// The record at the start of `text`. Unless `is_last`, more text may follow.
+    #[inline]
+    pub fn record(&self, text: &[u8], is_last: bool) -> Result<Record, Unfinished> {
+        let is_comment = self.comment.as_ref().is_some_and(|comment| text.starts_with(comment.as_bytes()));
+        let quote = if self.quotes && !is_comment { b'"' } else { b'\n' };
+        let (mut at, mut lines, mut quoted) = (0, 1, false);
+        let (length, ending) = loop {
+            let Some(found) = memchr3(b'\n', b'\r', quote, &text[at..]) else {
+                if is_last { break (text.len(), 0) } else { return Err(Unfinished::Line) }
+            };
+            at += found;
+            match (text[at], text.get(at + 1)) {
+                (b'\r', Some(b'\n')) => break (at, 2),
+                (b'\r', None) if !is_last => return Err(Unfinished::Line),
+                (b'\r' | b'\n', _) => break (at, 1),
+                _ if self.is_at_cell_edge(text[..at].iter().rev()) => {
+                    let inside = quoted_length(&text[at + 1..]).ok_or(Unfinished::Quote)?;
+                    let breaks = line_breaks(&text[at + 1..][..inside]);
+                    at += inside + 2;
+                    if breaks > 0 && !self.is_at_cell_edge(text[at..].iter()) {
+                        return Err(Unfinished::StrayQuote);
+                    }
+                    (lines, quoted) = (lines + breaks, true);
+                }
+                _ => at += 1,
+            }
+        };
+        let is_filler = |&byte: &u8| match byte == self.delimiter {
+            true => !self.keeps_empty_rows,
+            false => byte.is_ascii_whitespace() || byte == 0x1a,
+        };
+        let is_row = !is_comment && !text[..length].iter().all(is_filler);
+        let is_plain = is_row && !quoted && ending > 0 && text[length + ending - 1] == b'\n';
+        Ok(Record { length, consumed: length + ending, lines, is_row, is_plain })
+    }
+
+    /// Whether only spaces lie between here and the edge of the cell, in the direction of `bytes`.
+    fn is_at_cell_edge<'a>(&self, mut bytes: impl Iterator<Item = &'a u8>) -> bool {
+        let edge = bytes.find(|&&byte| byte != b' ' || byte == self.delimiter);
+        edge.is_none_or(|&byte| byte == self.delimiter || byte == b'\n' || byte == b'\r')
+    }
+
+    /// Appends a record's cells to `out` without their quotes, each followed by one byte, and the position
+    /// after that byte to `after`.
+    pub fn unquote(&self, mut record: &[u8], out: &mut Vec<u8>, after: &mut Vec<u32>) {
+        loop {
+            let padding = record.iter().take_while(|&&byte| byte == b' ' && byte != self.delimiter).count();
+            let is_quoted = self.quotes && record.get(padding) == Some(&b'"');
+            if is_quoted {
+                record = &record[padding + 1..];
+                let (mut inside, rest) = record.split_at(quoted_length(record).unwrap_or(record.len()));
+                while let Some(quote) = memchr(b'"', inside) {
+                    out.extend(&inside[..=quote]);
+                    inside = inside.get(quote + 2..).unwrap_or_default();
+                }
+                out.extend(inside);
+                record = rest.get(1..).unwrap_or_default();
+            }
+            let end = record.iter().position(|&byte| byte == self.delimiter);
+            let bare = &record[..end.unwrap_or(record.len())];
+            out.extend(if is_quoted { bare.trim_ascii_end() } else { bare });
+            out.push(b'\n');
+            after.push(out.len() as u32);
+            let Some(end) = end else { return };
+            record = &record[end + 1..];
+        }
+    }
+
+    pub fn cells(&self, record: &[u8]) -> Vec<String> {
+        let (mut text, mut after) = (Vec::new(), vec![0]);
+        self.unquote(record, &mut text, &mut after);
+        let cell = |ends: &[u32]| {
+            String::from_utf8_lossy(&text[ends[0] as usize..ends[1] as usize]).trim().to_owned()
+        };
+        after.windows(2).map(cell).collect()
+    }
+
+    /// The rows in `text`, each with its offset and the count of lines before it, up to an unfinished one.
+    pub fn rows<'a>(
+        &'a self,
+        text: &'a [u8],
+        is_last: bool,
+    ) -> impl Iterator<Item = (usize, u64, Record)> + 'a {
+        let (mut offset, mut lines) = (0, 0);
+        let records = std::iter::from_fn(move || {
+            let record = self.record(text.get(offset..).filter(|rest| !rest.is_empty())?, is_last).ok()?;
+            let found = (offset, lines, record);
+            (offset, lines) = (offset + record.consumed, lines + record.lines);
+            Some(found)
+        });
+        records.filter(|(_, _, record)| record.is_row)
+    }
+}
+
+/// The bytes before the quote that closes a cell.
+fn quoted_length(text: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr(b'"', &text[at..])?;
+        if text.get(at + 1) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+fn line_breaks(text: &[u8]) -> u64 {
+    if memchr2(b'\n', b'\r', text).is_none() {
+        return 0;
+    }
+    let is_break = |&at: &usize| text[at] == b'\n' || text[at] == b'\r' && text.get(at + 1) != Some(&b'\n');
+    (0..text.len()).filter(is_break).count() as u64
+}

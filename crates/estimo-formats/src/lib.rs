@@ -1,0 +1,15 @@
+//! Internal to estimo: TensorFlow's protobufs, tensor bundles, records and event files.
+
+pub mod bundle;
+pub mod checkpoint_list;
+pub mod events;
+pub mod proto;
+
+/// A CRC-32C in the form that TensorFlow stores, which keeps a checksum of checksums meaningful.
+fn masked(crc: u32) -> u32 {
+    crc.rotate_right(15).wrapping_add(0xa282_ead8)
+}
+
+fn masked_crc(bytes: &[u8]) -> u32 {
+    masked(crc32c::crc32c(bytes))
+}

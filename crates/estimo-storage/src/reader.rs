@@ -1,0 +1,73 @@
+//! Reading a file in order or by ranges.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use estimo_error::{Error, Result, human_bytes};
+
+use crate::Storage;
+
+/// An open file. It stays readable if it is removed.
+pub struct Reader {
+    file: File,
+    path: PathBuf,
+    version: Option<Version>,
+}
+
+/// Tells whether a file is still the one that was read before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub length: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Storage {
+    pub fn open(&self, path: &Path) -> Result<Reader> {
+        let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+        let (about, file) = opened.map_err(|cause| Error::io("read", path, cause))?;
+        let version =
+            about.is_file().then(|| Version { length: about.len(), modified: about.modified().ok() });
+        Ok(Reader { file, path: path.to_owned(), version })
+    }
+
+    /// A whole file of at most `limit` bytes.
+    pub fn read(&self, path: &Path, limit: u64) -> Result<Vec<u8>> {
+        let reader = self.open(path)?;
+        let too_large =
+            || Error::io("read", path, format!("it is over the limit of {}", human_bytes(limit.into())));
+        if reader.length() > limit {
+            return Err(too_large());
+        }
+        let mut bytes = Vec::with_capacity(reader.length() as usize);
+        reader.take(limit + 1).read_to_end(&mut bytes).map_err(|cause| Error::io("read", path, cause))?;
+        if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+    }
+}
+
+impl Reader {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// `None` for a pipe or a device, which can be read only once and in order.
+    pub fn version(&self) -> Option<Version> {
+        self.version
+    }
+
+    pub fn length(&self) -> u64 {
+        self.version.map_or(0, |version| version.length)
+    }
+
+    pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.file.read_exact_at(out, offset).map_err(|cause| Error::io("read", &self.path, cause))
+    }
+}
+
+impl Read for Reader {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.file.read(out)
+    }
+}
