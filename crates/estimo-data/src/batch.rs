@@ -103,6 +103,10 @@ impl Rejects {
         self.reasons.contains_key(&row)
     }
 
+    pub fn reason(&self, row: usize) -> Option<&Error> {
+        self.reasons.get(&row)
+    }
+
     pub fn count(&self) -> usize {
         self.reasons.len()
     }

@@ -60,6 +60,13 @@ pub fn request_lines(request: &str) -> Result<Vec<u8>> {
     Ok(instances.iter().flat_map(|instance| instance.get().bytes().map(on_one_line).chain([b'\n'])).collect())
 }
 
+/// Instances that came by a call, which messages number from `first`.
+pub fn parse_instances(instances: &[&[u8]], first: u64, schema: &Schema) -> (Batch, Rejects) {
+    let mut rejects =
+        Rejects::new("the request".into(), "instance", (first..).take(instances.len()).collect());
+    (parse(instances, schema, &mut rejects), rejects)
+}
+
 pub fn parse(instances: &[&[u8]], schema: &Schema, rejects: &mut Rejects) -> Batch {
     let mut text = Vec::new();
     let start = |field: &Field| Cells { spans: Vec::new(), offsets: field.split.as_ref().map(|_| vec![0]) };

@@ -1,0 +1,104 @@
+//! From arguments to calls of the library, and from their results to standard output.
+
+use std::io::Write;
+use std::path::Path;
+
+use estimo::{Context, Error, ErrorKind, Instances, Predictor, Result, Spec, Trainer};
+use serde::Serialize;
+
+use crate::arguments::{Command, Common, Predict, PredictInput, Train};
+use crate::signals::stop_on_signal;
+use crate::status::Status;
+use crate::text;
+
+pub fn run(command: Command, status: &Status, out: &mut dyn Write) -> Result<()> {
+    match command {
+        Command::Train(arguments) => train(arguments, status, out),
+        Command::Evaluate(arguments) => {
+            let model = load(&arguments.model, &arguments.common, context(status, arguments.common.threads))?;
+            let evaluation = model.evaluate(arguments.eval_files, arguments.steps)?;
+            status.clear();
+            print(out, &evaluation, arguments.json, text::evaluation)
+        }
+        Command::Predict(arguments) => predict(arguments, status, out),
+        Command::Inspect(arguments) => {
+            let inspection = estimo::inspect(&context(status, None), &arguments.path)?;
+            print(out, &inspection, arguments.json, text::inspection)
+        }
+    }
+}
+
+fn print<T: Serialize>(out: &mut dyn Write, result: &T, json: bool, as_text: fn(&T) -> String) -> Result<()> {
+    let text = if json { serde_json::to_string(result).map(|text| text + "\n") } else { Ok(as_text(result)) };
+    let written = text.map_err(std::io::Error::other).and_then(|text| out.write_all(text.as_bytes()));
+    written.map_err(|cause| Error::new(ErrorKind::Io, format!("cannot write the result: {cause}")))
+}
+
+fn context(status: &Status, threads: Option<u16>) -> Context {
+    let status = status.clone();
+    let context = Context::default().on_progress(move |progress| status.show(progress));
+    threads.into_iter().fold(context, |context, threads| context.threads(threads.into()))
+}
+
+fn load(path: &Path, common: &Common, context: Context) -> Result<Predictor> {
+    let mut model = Predictor::load_in(context, path)?;
+    common.settings.iter().try_for_each(|(key, value)| model.set(key, value).map(drop))?;
+    Ok(model)
+}
+
+fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
+    let context = context(status, arguments.common.threads).stop_on(stop_on_signal());
+    let mut spec = Spec::from_file(&arguments.spec)?;
+    for (key, value) in &arguments.common.settings {
+        spec.set(key, value)?;
+    }
+    if arguments.epochs.or(arguments.train_steps).is_some() {
+        spec.set("train.epochs", "null")?.set("train.max_steps", "null")?;
+    }
+    let flags = [
+        ("train.epochs", arguments.epochs),
+        ("train.max_steps", arguments.train_steps),
+        ("train.batch_size", arguments.batch_size),
+        ("train.seed", arguments.seed),
+    ];
+    for (key, value) in flags.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        spec.set(key, &value.to_string())?;
+    }
+    let trainer = Trainer::new(spec, &arguments.job_dir)
+        .train_files(arguments.train_files)
+        .eval_files(arguments.eval_files)
+        .continue_on_new_files(arguments.continues)
+        .context(context.clone());
+    let report = arguments.warm_start_from.into_iter().fold(trainer, Trainer::warm_start_from).run()?;
+    status.clear();
+    print(out, &report, arguments.json, text::training)?;
+    if !arguments.json {
+        status
+            .say(&text::how_to_predict(&arguments.job_dir, &estimo::inspect(&context, &arguments.job_dir)?));
+    }
+    Ok(())
+}
+
+fn predict(arguments: Predict, status: &Status, out: &mut dyn Write) -> Result<()> {
+    let instances = match arguments.input {
+        PredictInput { json_instances: Some(file), .. } => Instances::json_lines(file),
+        PredictInput { text_instances: Some(file), .. } => Instances::text_lines(file),
+        PredictInput { json_request: Some(file), .. } => Instances::json_request(file),
+        PredictInput { input_files, .. } => Instances::files(input_files),
+    };
+    let (instances, context) =
+        (instances.with_keys(arguments.keys), context(status, arguments.common.threads));
+    match arguments.output.filter(|path| path != Path::new("-")) {
+        Some(path) => {
+            let model = load(&arguments.model, &arguments.common, context.stop_on(stop_on_signal()))?;
+            let predicted = model.predict_to_file(&instances, &path)?;
+            status.say(&format!("wrote {} predictions to {}", predicted.rows, path.display()));
+        }
+        None => {
+            // A bar would be drawn among the lines.
+            status.clear();
+            load(&arguments.model, &arguments.common, context)?.predict_to(&instances, out)?;
+        }
+    }
+    Ok(())
+}

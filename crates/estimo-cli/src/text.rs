@@ -1,0 +1,104 @@
+//! Results as text for people.
+
+use std::path::Path;
+
+use estimo::{Evaluation, Inspection, Metrics, TrainReport};
+use indicatif::HumanCount;
+
+fn number(value: Option<f64>) -> String {
+    value.map_or("undefined".to_owned(), |value| format!("{value:.6}"))
+}
+
+/// Names come from users' files, and must not act on a terminal.
+fn safe(text: &str) -> String {
+    text.chars()
+        .flat_map(|letter| if letter.is_control() { letter.escape_default().collect() } else { vec![letter] })
+        .collect()
+}
+
+fn table(rows: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|(name, value)| (safe(name.as_ref()), safe(&value))).collect();
+    let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(200);
+    rows.iter().map(|(name, value)| format!("  {name:width$}  {value}\n")).collect()
+}
+
+fn metrics(step: u64, examples: u64, metrics: &Metrics) -> String {
+    let rows = table(metrics.iter().map(|(name, value)| (name, number(value))));
+    format!("Metrics at step {step}, on {} rows:\n{rows}", HumanCount(examples))
+}
+
+pub fn evaluation(evaluation: &Evaluation) -> String {
+    metrics(evaluation.global_step, evaluation.examples, &evaluation.metrics)
+}
+
+pub fn evaluation_line(evaluation: &Evaluation) -> String {
+    let main =
+        evaluation.metrics.iter().filter(|(name, _)| ["accuracy", "auc", "average_loss"].contains(name));
+    let main: Vec<String> = main.map(|(name, value)| format!("{name} {}", number(value))).collect();
+    format!("evaluation at step {}: {}", evaluation.global_step, main.join(", "))
+}
+
+pub fn training(report: &TrainReport) -> String {
+    let (examples, speed) = (HumanCount(report.examples), HumanCount(report.examples_per_second as u64));
+    let trained = format!("Trained on {examples} examples in {:.2} s, {speed} a second.\n", report.seconds);
+    let metrics = metrics(report.global_step, report.eval_examples, &report.metrics);
+    if report.examples > 0 { trained + &metrics } else { metrics }
+}
+
+/// A word as a shell takes it.
+fn shell_word(word: &str) -> String {
+    match word.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', "'\\''")),
+    }
+}
+
+/// Commands that can be pasted.
+pub fn how_to_predict(model: &Path, inspection: &Inspection) -> String {
+    let program = std::env::args().next().filter(|program| program.ends_with("/estimo"));
+    let command = format!(
+        "{} predict {}",
+        shell_word(program.as_deref().unwrap_or("estimo")),
+        shell_word(&model.to_string_lossy())
+    );
+    let instance =
+        inspection.example_instance.as_ref().map(ToString::to_string).filter(|text| text.len() < 1000);
+    let piped =
+        instance.map(|text| format!("\n  printf %s {} | {command} --json-instances -", shell_word(&text)));
+    format!("To predict:\n  {command} --input-files FILE{}", piped.unwrap_or_default())
+}
+
+pub fn inspection(about: &Inspection) -> String {
+    let list = |items: &[String]| (!items.is_empty()).then(|| items.join(", "));
+    let facts = [
+        ("kind", Some(about.kind.clone())),
+        ("model", about.model_type.clone()),
+        ("global step", about.global_step.map(|step| step.to_string())),
+        ("checkpoints", list(&about.checkpoints)),
+        ("label", about.label.clone()),
+        ("classes", list(&about.classes)),
+        ("outputs", list(&about.outputs)),
+    ];
+    let inputs = about.inputs.iter().map(|input| {
+        let split = input.split.as_ref().map(|split| format!(", split by {split:?}")).unwrap_or_default();
+        (&input.name, format!("{}{split}{}", input.dtype, if input.optional { ", optional" } else { "" }))
+    });
+    let variables = about
+        .variables
+        .iter()
+        .map(|variable| (&variable.name, format!("{} {:?}", variable.dtype, variable.shape)));
+    let sections = [
+        ("About", table(facts.into_iter().filter_map(|(name, value)| Some((name, value?))))),
+        ("Inputs", table(inputs)),
+        ("Variables", table(variables)),
+        (
+            "Example instance",
+            about.example_instance.iter().map(|instance| format!("  {instance}\n")).collect(),
+        ),
+    ];
+    sections
+        .iter()
+        .filter(|(_, body)| !body.is_empty())
+        .map(|(title, body)| format!("{title}:\n{body}"))
+        .collect()
+}

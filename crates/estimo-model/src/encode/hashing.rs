@@ -1,0 +1,69 @@
+//! TensorFlow's hashes. Every stored id depends on them.
+
+use std::io::Write;
+
+/// FarmHash's Fingerprint64.
+#[inline]
+pub fn fingerprint(text: &[u8]) -> u64 {
+    farmhash2::fingerprint64(text)
+}
+
+/// Of an integer's decimal text.
+#[inline]
+pub fn fingerprint_integer(integer: i64) -> u64 {
+    let mut digits = [0; 20];
+    let mut rest = &mut digits[..];
+    // Twenty bytes hold any int64.
+    let _ = write!(rest, "{integer}");
+    let length = 20 - rest.len();
+    fingerprint(&digits[..length])
+}
+
+/// FingerprintCat64, which adds a key to a cross.
+#[inline]
+pub fn concatenate(hash: u64, key: u64) -> u64 {
+    const M: u64 = 0xc6a4_a793_5bd1_e995;
+    let mix = |value: u64| value ^ (value >> 47);
+    let joined = (hash ^ M ^ mix(key.wrapping_mul(M)).wrapping_mul(M)).wrapping_mul(M);
+    mix(mix(joined).wrapping_mul(M))
+}
+
+/// A count of buckets with its reciprocal, since dividing takes longer than hashing on many processors.
+#[derive(Clone, Copy)]
+pub struct Buckets {
+    count: u64,
+    reciprocal: u64,
+}
+
+impl Buckets {
+    /// `count` is from 1 to `i64::MAX`.
+    pub fn new(count: u64) -> Self {
+        Self { count, reciprocal: u64::MAX / count }
+    }
+
+    /// `hash % count`
+    #[inline]
+    pub fn of(self, hash: u64) -> i64 {
+        // The quotient is right or one too small.
+        let quotient = ((u128::from(hash) * u128::from(self.reciprocal)) >> 64) as u64;
+        let rest = hash - quotient * self.count;
+        rest.min(rest.wrapping_sub(self.count)) as i64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use estimo_kernels::random::Random;
+
+    #[test]
+    fn buckets_give_the_remainder() {
+        let mut random = Random::keyed(&[1]);
+        for round in 0..100_000 {
+            let count = (random.bits() >> (1 + round % 63)).max(1);
+            let multiple = u64::MAX / count * count;
+            for hash in [random.bits(), 0, u64::MAX, count, count - 1, multiple, multiple - 1] {
+                assert_eq!(super::Buckets::new(count).of(hash) as u64, hash % count);
+            }
+        }
+    }
+}

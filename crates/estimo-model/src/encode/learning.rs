@@ -1,0 +1,169 @@
+//! Learning vocabularies and statistics from the training data.
+
+use estimo_data::{Batch, Rejects, Schema};
+use estimo_error::{Error, Result, quoted};
+use hashbrown::{HashMap, HashSet};
+
+use super::categories::CategoryReader;
+use super::numbers::NumberReader;
+use crate::spec::{ColumnKind, MOST_WORDS, Normalize, Spec, Vocabulary};
+
+/// Reads the fields of the columns that have something to learn.
+pub struct Learner {
+    numbers: Vec<(usize, NumberReader)>,
+    words: Vec<(usize, CategoryReader)>,
+}
+
+/// What some rows showed. Tallies merged in one order give one result, whichever threads made them.
+#[derive(Default)]
+pub struct Tally {
+    /// For each column, and each value of its shape.
+    moments: Vec<Vec<Moments>>,
+    counts: Vec<HashMap<Vec<u8>, u64>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Moments {
+    count: f64,
+    mean: f64,
+    /// The sum of squared distances from the mean.
+    spread: f64,
+}
+
+impl Moments {
+    fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
+        let (count, sum) = values.clone().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+        let mean = sum / f64::max(count, 1.0);
+        Self { count, mean, spread: values.map(|value| (value - mean).powi(2)).sum() }
+    }
+
+    fn merge(&mut self, more: &Moments) {
+        let (count, gap) = (self.count + more.count, more.mean - self.mean);
+        let share = more.count / count.max(1.0);
+        self.spread += more.spread + gap * gap * self.count * share;
+        (self.count, self.mean) = (count, self.mean + gap * share);
+    }
+}
+
+impl Learner {
+    /// For batches that have the encoder's schema. `None` if there is nothing to learn.
+    pub fn new(spec: &Spec, schema: &Schema) -> Option<Self> {
+        spec.unlearned()?;
+        let schema = &mut schema.clone();
+        let mut learner = Self { numbers: Vec::new(), words: Vec::new() };
+        for at in spec.used_columns() {
+            let kind = &spec.columns[at].kind;
+            if let ColumnKind::Vocabulary(Vocabulary { field, words: None, .. }) = kind {
+                learner.words.push((at, CategoryReader::new(field, spec.input.trim, schema)));
+            } else if let Some(number) =
+                kind.number().filter(|number| matches!(number.normalize, Normalize::Learn))
+            {
+                learner.numbers.push((at, NumberReader::new(number, schema)));
+            }
+        }
+        Some(learner)
+    }
+
+    pub fn tally(&self, batch: &Batch, rejects: &mut Rejects) -> Tally {
+        let values: Vec<Vec<f32>> =
+            self.numbers.iter().map(|(_, reader)| reader.read(batch, rejects)).collect();
+        let moments = self.numbers.iter().zip(&values).map(|((_, reader), values)| {
+            let rows = values
+                .chunks_exact(reader.number.width)
+                .enumerate()
+                .filter(|(row, _)| !rejects.contains(*row));
+            (0..reader.number.width)
+                .map(|at| Moments::of(rows.clone().map(|(_, row)| row[at].into())))
+                .collect()
+        });
+        let counts = self.words.iter().map(|(_, reader)| {
+            let counts = std::cell::RefCell::new(HashMap::<Vec<u8>, u64>::new());
+            let count = |word: &[u8]| {
+                *counts.borrow_mut().entry_ref(word).or_default() += 1;
+                0
+            };
+            reader.map(batch, true, count, |integer, _| count(integer.to_string().as_bytes()));
+            counts.into_inner()
+        });
+        Tally { moments: moments.collect(), counts: counts.collect() }
+    }
+
+    pub fn merge(&self, spec: &Spec, total: &mut Tally, more: Tally) -> Result<()> {
+        if total.moments.is_empty() && total.counts.is_empty() {
+            *total = more;
+            return Ok(());
+        }
+        total
+            .moments
+            .iter_mut()
+            .flatten()
+            .zip(more.moments.iter().flatten())
+            .for_each(|(all, more)| all.merge(more));
+        for ((counts, more), (column, _)) in total.counts.iter_mut().zip(more.counts).zip(&self.words) {
+            more.into_iter().for_each(|(word, count)| *counts.entry(word).or_default() += count);
+            if counts.len() > MOST_WORDS {
+                let name = quoted(&spec.columns[*column].name);
+                return Err(Error::data(format!("the column {name} has over {MOST_WORDS} different values"))
+                    .with_hint("use a `hash` column for it"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the results into the spec. Words run from the most frequent down, but those that a column of
+    /// that name has in `earlier` keep their ids.
+    pub fn finish(&self, total: Tally, spec: &mut Spec, earlier: Option<&Spec>) -> Result<()> {
+        for ((column, _), moments) in self.numbers.iter().zip(total.moments) {
+            let std = |of: &Moments| {
+                let std = (of.spread / of.count.max(1.0)).sqrt();
+                // A constant stays at zero, and rounding noise is not blown up.
+                if std > 1e-9 * of.mean.abs() && (std as f32).is_normal() { std as f32 } else { 1.0 }
+            };
+            spec.set_statistics(
+                *column,
+                moments.iter().map(|of| of.mean as f32).collect(),
+                moments.iter().map(std).collect(),
+            );
+        }
+        for ((at, _), counts) in self.words.iter().zip(total.counts) {
+            let column = &spec.columns[*at];
+            let ColumnKind::Vocabulary(vocabulary) = &column.kind else { continue };
+            let old = earlier.into_iter().flat_map(|spec| &spec.columns).find_map(|old| match &old.kind {
+                ColumnKind::Vocabulary(words)
+                    if old.name == column.name && words.field.is_integer == vocabulary.field.is_integer =>
+                {
+                    words.words.as_deref()
+                }
+                _ => None,
+            });
+            let old = old.unwrap_or_default();
+            let known: HashSet<&[u8]> = old.iter().map(String::as_bytes).collect();
+            let is_new = |(word, count): &(Vec<u8>, u64)| {
+                !word.is_empty() && *count >= vocabulary.min_count && !known.contains(&word[..])
+            };
+            let mut new: Vec<_> = counts.into_iter().filter(is_new).collect();
+            new.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+            let words = old
+                .iter()
+                .cloned()
+                .chain(new.into_iter().filter_map(|(word, _)| String::from_utf8(word).ok()));
+            let words: Vec<String> =
+                words.take(vocabulary.max_size.map_or(MOST_WORDS, |size| size as usize)).collect();
+            let name = quoted(&column.name);
+            if words.is_empty() {
+                return Err(Error::data(format!(
+                    "the training data has no value for the vocabulary of {name}"
+                ))
+                .with_hint("lower its `min_count`, list its `values`, or leave the column out"));
+            }
+            if vocabulary.default.is_some_and(|id| id >= words.len() as u64) {
+                return Err(Error::spec(format!(
+                    "the `default` of {name} is past the {} words it learned",
+                    words.len()
+                )));
+            }
+            spec.set_words(*at, words);
+        }
+        Ok(())
+    }
+}

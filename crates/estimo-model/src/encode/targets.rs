@@ -1,0 +1,154 @@
+//! Labels and example weights.
+
+use estimo_data::{Batch, Field, Kind, Rejects, Schema, parse_integer};
+use estimo_error::{Error, Result, listed, quoted};
+use hashbrown::HashMap;
+
+use super::numbers::NumberReader;
+use crate::spec::{ColumnKind, Normalize, Number, Spec, Task, trimmed};
+
+pub struct Targets {
+    label: LabelReader,
+    weights: Option<NumberReader>,
+}
+
+enum LabelReader {
+    Numbers(NumberReader),
+    Classes(Classes),
+}
+
+struct Classes {
+    field: usize,
+    name: String,
+    count: usize,
+    vocabulary: Option<Vec<String>>,
+    exact: HashMap<Vec<u8>, f32>,
+    /// By [`loose`] spelling. `None` where that would not tell two classes apart.
+    loosely: HashMap<String, Option<f32>>,
+}
+
+/// One spelling for `TRUE`, `yes` and `1.0`, and for a word in any case.
+fn loose(word: &[u8]) -> String {
+    let word = String::from_utf8_lossy(trimmed(word)).to_lowercase();
+    match &*word {
+        "yes" => "1".to_owned(),
+        "no" => "0".to_owned(),
+        _ => parse_integer(word.as_bytes())
+            .ok()
+            .filter(|&whole| whole != -1)
+            .map_or(word, |whole| whole.to_string()),
+    }
+}
+
+impl Classes {
+    fn new(spec: &Spec, count: usize, schema: &mut Schema) -> Self {
+        let (name, vocabulary) = (spec.label.field.clone(), spec.label.vocabulary.clone());
+        let field =
+            schema.add(Field { name: name.clone(), kind: Kind::Text, split: None, has_default: false });
+        let mut classes =
+            Self { field, name, count, vocabulary, exact: HashMap::new(), loosely: HashMap::new() };
+        for (class, word) in spec.class_names().iter().enumerate() {
+            classes.add(word, class as f32);
+        }
+        for (alias, word) in &spec.label.aliases {
+            if let Ok(class) = classes.class_of(word.as_bytes()) {
+                classes.add(alias, class);
+            }
+        }
+        classes
+    }
+
+    fn add(&mut self, word: &str, class: f32) {
+        self.exact.insert(word.into(), class);
+        let known = self.loosely.entry(loose(word.as_bytes())).or_insert(Some(class));
+        *known = known.filter(|&known| known == class);
+    }
+
+    #[inline]
+    fn class_of(&self, text: &[u8]) -> Result<f32> {
+        self.exact
+            .get(text)
+            .or_else(|| self.exact.get(trimmed(text)))
+            .map_or_else(|| self.inexact(text), |&class| Ok(class))
+    }
+
+    fn inexact(&self, text: &[u8]) -> Result<f32> {
+        let spelling = loose(text);
+        if let Some(&Some(class)) = self.loosely.get(&spelling) {
+            return Ok(class);
+        }
+        let (label, number) = (quoted(trimmed(text)), spelling.parse::<f32>().ok());
+        match (&self.vocabulary, number) {
+            _ if spelling.is_empty() => Err(Error::data("the label is missing")),
+            (Some(words), _) => {
+                Err(Error::data(format!("the label {label} is not one of {}", listed(words))).with_hint(
+                    "add it to `label.vocabulary`, or to `label.aliases` if it spells one of them",
+                ))
+            }
+            // As in Estimator, a binary label may be a probability.
+            (None, Some(share @ 0.0..=1.0)) if self.count == 2 => Ok(share),
+            (None, Some(_)) => {
+                Err(Error::data(format!("the label {label} is not a class from 0 to {}", self.count - 1))
+                    .with_hint("list the labels in `label.vocabulary`, or set `model.n_classes`"))
+            }
+            (None, None) => Err(Error::data(format!("the label {label} is not a number"))
+                .with_hint("list the labels in `label.vocabulary`")),
+        }
+    }
+}
+
+fn plain_number(field: &str, width: usize, split: Option<String>) -> Number {
+    Number { field: field.to_owned(), width, split, default: None, log1p: false, normalize: Normalize::No }
+}
+
+/// How the examples' weights are read: as the numeric column of that name is, or else as a plain field.
+pub fn weight_number(spec: &Spec) -> Option<Number> {
+    let name = spec.model.weights.as_ref()?;
+    Some(match spec.columns.iter().find(|column| column.name == *name).map(|column| &column.kind) {
+        Some(ColumnKind::Numeric(number)) if number.width == 1 => {
+            Number { normalize: Normalize::No, ..number.clone() }
+        }
+        _ => plain_number(name, 1, None),
+    })
+}
+
+impl Targets {
+    pub fn new(spec: &Spec, schema: &mut Schema) -> Self {
+        let label = match spec.model.task {
+            Task::Binary => LabelReader::Classes(Classes::new(spec, 2, schema)),
+            Task::Classes(count) => LabelReader::Classes(Classes::new(spec, count, schema)),
+            Task::Regression(width) => {
+                let split = spec.label.split.clone().or((width > 1).then(|| "||".to_owned()));
+                let reader = NumberReader::new(&plain_number(&spec.label.field, width, split), schema);
+                LabelReader::Numbers(reader.without_default("the label is missing"))
+            }
+        };
+        let weights = weight_number(spec).map(|number| NumberReader::new(&number, schema));
+        Self {
+            label,
+            weights: weights.map(|reader| reader.without_default("the example's weight is missing")),
+        }
+    }
+
+    pub fn labels(&self, batch: &Batch, rejects: &mut Rejects) -> Vec<f32> {
+        let classes = match &self.label {
+            LabelReader::Numbers(reader) => return reader.read(batch, rejects),
+            LabelReader::Classes(classes) => classes,
+        };
+        let labels = batch.columns[classes.field].spans().iter().enumerate().map(|(row, span)| {
+            let class = classes.class_of(span.of(&batch.text));
+            class.map_err(|cause| rejects.reject(row, Some(&classes.name), cause)).unwrap_or_default()
+        });
+        labels.collect()
+    }
+
+    pub fn weights(&self, batch: &Batch, rejects: &mut Rejects) -> Vec<f32> {
+        let Some(reader) = &self.weights else { return vec![1.0; batch.rows] };
+        let weights = reader.read(batch, rejects);
+        for (row, weight) in weights.iter().enumerate().filter(|(_, weight)| **weight < 0.0) {
+            let cause = Error::data(format!("the example's weight, {weight}, is negative"));
+            rejects.reject(row, Some(&reader.number.field), cause);
+        }
+        weights
+    }
+}

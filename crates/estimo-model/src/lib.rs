@@ -1,0 +1,16 @@
+//! Internal to estimo: the spec, the encoder, the canned models and their metrics.
+
+pub mod blueprint;
+pub mod checkpoint;
+mod curves;
+pub mod encode;
+pub mod examples;
+mod head;
+pub mod metrics;
+mod model;
+pub mod net;
+pub mod outputs;
+pub mod spec;
+pub mod warm_start;
+
+pub use model::{Canned, Model};

@@ -1,0 +1,63 @@
+//! Predictions as JSON, with Estimator's keys.
+
+use crate::head;
+use crate::spec::{Spec, Task};
+
+pub struct Outputs {
+    task: Task,
+    /// For each class, the text of the members that depend on it alone.
+    classes: Vec<String>,
+    all_classes: String,
+}
+
+/// The shortest text that reads back as the same float. JSON has no NaN, so that is null.
+fn write_floats(out: &mut Vec<u8>, key: &str, values: &[f32]) {
+    out.extend(key.as_bytes());
+    // A vector takes every write.
+    let _ = serde_json::to_writer(out, values);
+}
+
+impl Outputs {
+    pub fn new(spec: &Spec) -> Self {
+        use serde_json::json;
+        let names = spec.class_names();
+        let own = |(id, name)| format!(",\"class_ids\":[{id}],\"classes\":{}", json!([name]));
+        let ids: Vec<usize> = (0..names.len()).collect();
+        Self {
+            task: spec.model.task,
+            classes: names.iter().enumerate().map(own).collect(),
+            all_classes: format!(",\"all_class_ids\":{},\"all_classes\":{}", json!(ids), json!(names)),
+        }
+    }
+
+    /// The keys, in order.
+    pub fn keys(&self) -> Vec<&'static str> {
+        let all =
+            ["logits", "logistic", "probabilities", "class_ids", "classes", "all_class_ids", "all_classes"];
+        match self.task {
+            Task::Binary => all.into(),
+            Task::Classes(_) => all.into_iter().filter(|&key| key != "logistic").collect(),
+            Task::Regression(_) => vec!["predictions"],
+        }
+    }
+
+    /// Writes the members of one example's object, without its braces.
+    pub fn write(&self, logits: &[f32], scratch: &mut Vec<f32>, out: &mut Vec<u8>) {
+        scratch.clear();
+        match self.task {
+            Task::Regression(_) => return write_floats(out, "\"predictions\":", logits),
+            Task::Binary => scratch.extend([head::sigmoid(-logits[0]), head::sigmoid(logits[0])]),
+            Task::Classes(count) => {
+                scratch.resize(count, 0.0);
+                head::softmax(logits, scratch);
+            }
+        }
+        write_floats(out, "\"logits\":", logits);
+        if self.task == Task::Binary {
+            write_floats(out, ",\"logistic\":", &scratch[1..]);
+        }
+        write_floats(out, ",\"probabilities\":", scratch);
+        out.extend(self.classes[head::class_of(logits)].as_bytes());
+        out.extend(self.all_classes.as_bytes());
+    }
+}

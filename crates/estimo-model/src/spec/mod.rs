@@ -1,0 +1,203 @@
+//! The spec: from YAML text to checked settings, and back to the resolved form that a job folder keeps.
+
+mod changes;
+mod columns;
+mod model;
+mod optimizer;
+mod run;
+mod section;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+pub use columns::{
+    Category, Column, ColumnKind, Combiner, CrossKey, MOST_WORDS, Normalize, Number, Vocabulary, id_count,
+    read_words,
+};
+use estimo_data::read_text;
+use estimo_error::{Error, Result};
+use estimo_storage::Storage;
+pub use model::{Label, ModelSpec, Side, Task};
+pub use optimizer::{Clip, Method, Optimizer, Schedule};
+pub use run::{Cadence, EarlyStopping, EvalSpec, Goal, InputSpec, Patience, TrainSpec, WarmStart};
+use section::{Section, Setting};
+use tree::{Node, Value};
+
+/// The version of the resolved spec's format.
+pub const FORMAT_VERSION: u64 = 1;
+/// For a spec or a vocabulary file. A resolved spec holds its vocabularies.
+const LARGEST_FILE: u64 = 512 << 20;
+
+/// A value without the white space that TensorFlow's `strings.strip` removes.
+#[inline]
+pub fn trimmed(mut text: &[u8]) -> &[u8] {
+    while let [b' ' | b'\t'..=b'\r', rest @ ..] | [rest @ .., b' ' | b'\t'..=b'\r'] = text {
+        text = rest;
+    }
+    text
+}
+
+/// A spec as it was written, not yet checked.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    tree: Node,
+    /// How messages call it.
+    name: String,
+    /// What its paths are relative to.
+    folder: PathBuf,
+}
+
+impl Draft {
+    pub fn from_file(storage: &Storage, path: &Path) -> Result<Self> {
+        let text = read_text(storage, path, LARGEST_FILE)?;
+        Self::from_yaml(&text, &path.display().to_string(), path.parent().unwrap_or(Path::new("")))
+    }
+
+    pub fn from_yaml(yaml: &str, name: &str, folder: &Path) -> Result<Self> {
+        let tree = Node::parse(yaml).map_err(|cause| {
+            let error = Error::spec(format!("{name}, {}", cause.message()));
+            cause.hint().map_or(error.clone(), |hint| error.with_hint(hint))
+        })?;
+        if !matches!(tree.value, Value::Map(_)) {
+            return Err(Error::spec(format!("{name} is not a spec"))
+                .with_hint("a spec is a YAML map with the keys `label`, `columns` and `model`"));
+        }
+        Ok(Self { tree, name: name.to_owned(), folder: folder.to_owned() })
+    }
+
+    /// Puts a value, written in YAML, at a dotted path of keys.
+    pub fn set(&mut self, path: &str, yaml: &str) -> Result<()> {
+        self.tree.set(path, yaml)
+    }
+
+    /// Whether it is one that estimo wrote.
+    pub fn is_resolved(&self) -> bool {
+        self.tree.get("format_version").is_some()
+    }
+
+    pub fn check(&self, storage: &Storage) -> Result<Spec> {
+        let mut root = Section::root(&self.name, &self.tree);
+        if root.or("format_version", FORMAT_VERSION)? > FORMAT_VERSION {
+            return Err(root
+                .error("format_version", "is newer than this estimo")
+                .with_hint("upgrade estimo"));
+        }
+        root.allow(["format_version", "input", "label", "columns", "model", "train", "eval"])?;
+        for key in ["label", "columns", "model"] {
+            root.node(key).ok_or_else(|| root.missing(key))?;
+        }
+        let folder = &self.folder;
+        let input = root.section("input", |input| run::read_input(input, folder))?;
+        let label = root.section_or_word("label", "source", |label| model::read_label(label, input.trim))?;
+        let around = columns::Surroundings { storage, folder, trim: input.trim };
+        let columns = root.section("columns", |section| columns::read(section, &around))?;
+        let model = root.section("model", |section| model::read(section, &columns, &label))?;
+        let train = root.section("train", |train| run::read_train(train, folder, model.task, &columns))?;
+        let eval = root.section("eval", |eval| run::read_eval(eval, &train))?;
+        let spec = Spec { input, label, columns, model, train, eval, resolved: Node::map([]) };
+        if let Some(column) = spec.used_columns().find(|&at| spec.fields_of(at).contains(&&*spec.label.field))
+        {
+            return Err(root.open("columns")?.error(
+                &spec.columns[column].name,
+                "reads the label's field, which would give the answer away",
+            ));
+        }
+        Ok(Spec { resolved: root.into_resolved(), ..spec })
+    }
+}
+
+/// Checked settings.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub input: InputSpec,
+    pub label: Label,
+    /// Each comes after those that it is made from.
+    pub columns: Vec<Column>,
+    pub model: ModelSpec,
+    pub train: TrainSpec,
+    pub eval: EvalSpec,
+    /// Every setting in its usual spelling, with defaults filled in and no paths.
+    resolved: Node,
+}
+
+impl Spec {
+    /// The columns that the model needs, in order.
+    pub fn used_columns(&self) -> impl Iterator<Item = usize> + use<> {
+        let mut used = vec![false; self.columns.len()];
+        self.model.sides.iter().flat_map(|side| &side.columns).for_each(|&at| used[at] = true);
+        for at in (0..used.len()).rev() {
+            if used[at] {
+                self.columns[at].kind.sources().into_iter().for_each(|source| used[source] = true);
+            }
+        }
+        (0..used.len()).filter(move |&at| used[at])
+    }
+
+    /// The fields that a column reads itself.
+    fn fields_of(&self, column: usize) -> Vec<&str> {
+        match &self.columns[column].kind {
+            ColumnKind::Crossed { keys, .. } => keys
+                .iter()
+                .filter_map(|key| if let CrossKey::Field(field) = key { Some(&*field.name) } else { None })
+                .collect(),
+            ColumnKind::Weighted { weights, .. } => vec![weights],
+            kind => kind
+                .number()
+                .map(|number| &*number.field)
+                .or(kind.category().map(|field| &*field.name))
+                .into_iter()
+                .collect(),
+        }
+    }
+
+    /// The label's vocabulary, or else the classes' numbers. A regressor has none.
+    pub fn class_names(&self) -> Vec<String> {
+        let count = match self.model.task {
+            Task::Binary => 2,
+            Task::Classes(count) => count,
+            Task::Regression(_) => 0,
+        };
+        self.label.vocabulary.clone().unwrap_or_else(|| (0..count).map(|class| class.to_string()).collect())
+    }
+
+    /// Gives a vocabulary column its words.
+    pub fn set_words(&mut self, column: usize, words: Vec<String>) {
+        let Column { name, kind: ColumnKind::Vocabulary(vocabulary) } = &mut self.columns[column] else {
+            return;
+        };
+        self.resolved.put(&["columns", name, "values"], words.write());
+        vocabulary.words = Some(words.into());
+    }
+
+    /// Gives a numeric or bucketized column its statistics.
+    pub fn set_statistics(&mut self, column: usize, mean: Vec<f32>, std: Vec<f32>) {
+        let Column { name, kind } = &mut self.columns[column];
+        let (ColumnKind::Numeric(number) | ColumnKind::Bucketized { number, .. }) = kind else { return };
+        let known =
+            Node::map([("mean", columns::per_value_node(&mean)), ("std", columns::per_value_node(&std))]);
+        self.resolved.put(&["columns", name, "normalize"], known);
+        number.normalize = Normalize::Known { mean, std };
+    }
+
+    pub fn set_field_order(&mut self, names: Vec<String>) {
+        self.resolved.put(&["input", "field_order"], names.write());
+        self.input.field_order = Some(names);
+    }
+
+    /// The first column that the model needs and that has yet to learn from the training data.
+    pub fn unlearned(&self) -> Option<&str> {
+        let waits = |kind: &ColumnKind| match kind {
+            ColumnKind::Vocabulary(vocabulary) => vocabulary.words.is_none(),
+            kind => kind.number().is_some_and(|number| matches!(number.normalize, Normalize::Learn)),
+        };
+        self.used_columns()
+            .map(|at| &self.columns[at])
+            .find(|column| waits(&column.kind))
+            .map(|column| &*column.name)
+    }
+
+    /// The resolved spec, which is a valid spec itself.
+    pub fn to_yaml(&self) -> String {
+        self.resolved.to_yaml()
+    }
+}

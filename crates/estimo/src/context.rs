@@ -1,0 +1,134 @@
+//! What a call may use, whom it tells of its progress, and how it is stopped.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use estimo_error::{Error, ErrorKind, Result};
+use estimo_kernels::Pool;
+use estimo_storage::Storage;
+
+use crate::Evaluation;
+
+/// Something that a long call reports on its way.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// Rows are being read, before training or for an evaluation.
+    #[non_exhaustive]
+    Reading {
+        /// What for, in a word or two.
+        purpose: &'a str,
+        /// How many so far.
+        rows: u64,
+    },
+    /// Training has come this far. It is sent about ten times a second.
+    #[non_exhaustive]
+    Step {
+        /// The steps that the model has had in all.
+        global_step: u64,
+        /// The step at which training should end.
+        last_step: u64,
+        /// The mean of the batches' losses since the last report.
+        loss: f64,
+        /// Of this run so far.
+        examples_per_second: f64,
+    },
+    /// A checkpoint with this prefix is on disk.
+    Saved(&'a Path),
+    /// An evaluation during training is done.
+    Evaluated(&'a Evaluation),
+    /// Something that the user should know.
+    Note(&'a str),
+    /// Something that may be a mistake.
+    Warning(&'a str),
+}
+
+/// A request to stop, which another thread or a signal handler can make.
+///
+/// Training saves a checkpoint first. The call then fails with [`ErrorKind::Interrupted`].
+#[derive(Clone, Debug, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    /// Asks every call that has this handle to stop.
+    pub fn request(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl From<Arc<AtomicBool>> for Stop {
+    fn from(flag: Arc<AtomicBool>) -> Self {
+        Self(flag)
+    }
+}
+
+type Observer = dyn Fn(&Progress) + Send + Sync;
+
+/// The surroundings of a call. By default it uses every core, reports nothing and runs to its end.
+///
+/// ```
+/// use estimo::{Context, Progress};
+///
+/// let context = Context::default().threads(2).on_progress(|progress| {
+///     if let Progress::Warning(text) = progress {
+///         eprintln!("{text}");
+///     }
+/// });
+/// ```
+#[derive(Clone, Default)]
+pub struct Context {
+    threads: Option<usize>,
+    observer: Option<Arc<Observer>>,
+    stop: Stop,
+    pub(crate) storage: Storage,
+}
+
+impl Context {
+    /// Uses this many threads, the caller's included. Results do not depend on it.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Calls `observer`, on the caller's thread, with each report.
+    #[must_use]
+    pub fn on_progress(self, observer: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    /// Stops when `stop` is requested.
+    #[must_use]
+    pub fn stop_on(self, stop: Stop) -> Self {
+        Self { stop, ..self }
+    }
+
+    pub(crate) fn pool(&self) -> Result<Pool> {
+        Pool::new(self.threads)
+    }
+
+    pub(crate) fn report(&self, progress: Progress) {
+        self.observer.iter().for_each(|observer| observer(&progress));
+    }
+
+    pub(crate) fn note(&self, text: impl AsRef<str>) {
+        self.report(Progress::Note(text.as_ref()));
+    }
+
+    pub(crate) fn warn(&self, text: impl AsRef<str>) {
+        self.report(Progress::Warning(text.as_ref()));
+    }
+
+    pub(crate) fn check_stop(&self) -> Result<()> {
+        match self.stop.0.load(Ordering::Relaxed) {
+            true => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
+            false => Ok(()),
+        }
+    }
+
+    /// Reports rows read, and fails if the call should stop.
+    pub(crate) fn reading(&self, purpose: &str, rows: u64) -> Result<()> {
+        self.report(Progress::Reading { purpose, rows });
+        self.check_stop()
+    }
+}

@@ -1,0 +1,48 @@
+//! Estimator's linear, DNN and wide & deep models, for tables and click logs.
+//!
+//! A [`Spec`] describes the columns and the model. A [`Trainer`] fills a job folder with checkpoints, and a
+//! [`Predictor`] needs nothing but that folder.
+//!
+//! ```
+//! use estimo::{Predictor, Spec, Trainer};
+//! use serde_json::json;
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let (data, job_dir) = (folder.path().join("fruit.csv"), folder.path().join("job"));
+//! std::fs::write(&data, "colour,grams,ripe\nred,130,yes\ngreen,90,no\nred,110,yes\ngreen,120,no\n")?;
+//! let spec = Spec::from_yaml(
+//!     "label: {source: ripe, vocabulary: [no, yes]}
+//! columns:
+//!   colour: {type: vocabulary}
+//!   grams: {type: numeric, normalize: true}
+//! model: {type: linear_classifier, feature_columns: [colour, grams]}
+//! train: {epochs: 50}",
+//! )?;
+//! let report = Trainer::new(spec, &job_dir).train_files([&data]).eval_files([&data]).run()?;
+//! assert_eq!(report.metrics.get("accuracy"), Some(1.0));
+//!
+//! let answers = Predictor::load(&job_dir)?.predict(&[json!({"colour": "red", "grams": 125})])?;
+//! assert_eq!(answers[0]["classes"], json!(["yes"]));
+//! # Ok(()) }
+//! ```
+#![deny(missing_docs)]
+
+mod context;
+mod evaluate;
+mod inspect;
+mod job_folder;
+mod predict;
+mod predictor;
+mod rows;
+mod spec;
+mod train;
+
+pub use context::{Context, Progress, Stop};
+pub use estimo_error::{Error, ErrorKind, Result};
+pub use evaluate::{Evaluation, Metrics};
+pub use inspect::{FieldInfo, Inspection, VariableInfo, inspect};
+pub use predict::{Instances, Predicted};
+pub use predictor::Predictor;
+pub use spec::Spec;
+pub use train::{TrainReport, Trainer};

@@ -1,0 +1,117 @@
+//! Training, with its evaluations and checkpoints.
+
+mod feed;
+mod order;
+mod run;
+mod saver;
+mod start;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use estimo_error::Result;
+use serde::Serialize;
+
+use crate::{Context, Metrics, Spec};
+
+/// A run of training in a job folder.
+///
+/// If the folder holds a checkpoint, the run resumes at the row where that one stopped, and does what is left
+/// of the spec's epochs or steps. It always ends with a checkpoint and an evaluation.
+///
+/// ```no_run
+/// use estimo::{Context, Spec, Trainer};
+///
+/// let mut spec = Spec::from_file("clicks.yaml")?;
+/// spec.set("train.epochs", "2")?;
+/// let report = Trainer::new(spec, "jobs/clicks")
+///     .train_files(["logs/monday-*.csv.gz"])
+///     .eval_files(["logs/tuesday.csv"])
+///     .context(Context::default().threads(4))
+///     .run()?;
+/// println!("{:?}", report.metrics.get("auc"));
+/// # Ok::<(), estimo::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Trainer {
+    spec: Spec,
+    job_dir: PathBuf,
+    train_files: Vec<PathBuf>,
+    eval_files: Vec<PathBuf>,
+    warm_start_from: Option<PathBuf>,
+    takes_new_files: bool,
+    context: Context,
+}
+
+/// What a run of training did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TrainReport {
+    /// The steps that the model has had in all.
+    pub global_step: u64,
+    /// The rows that this run trained on, counted once for each epoch.
+    pub examples: u64,
+    /// From the first byte read to the last step, with parsing and without checkpoints or evaluations.
+    pub seconds: f64,
+    /// `examples` over `seconds`.
+    pub examples_per_second: f64,
+    /// Of the final evaluation.
+    pub metrics: Metrics,
+    /// The export of the final model, if there is one.
+    pub export_dir: Option<PathBuf>,
+    /// The rows in the final evaluation.
+    pub eval_examples: u64,
+    /// The bad training rows that an epoch left out under `input.on_bad_row: skip`.
+    pub skipped_rows: u64,
+    /// Whether early stopping ended the run.
+    pub stopped_early: bool,
+}
+
+impl Trainer {
+    /// A run of `spec` in `job_dir`, which is made if need be.
+    pub fn new(spec: Spec, job_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            spec,
+            job_dir: job_dir.into(),
+            train_files: Vec::new(),
+            eval_files: Vec::new(),
+            warm_start_from: None,
+            takes_new_files: false,
+            context: Context::default(),
+        }
+    }
+
+    /// Files, folders or glob patterns to train on, in place of the spec's.
+    pub fn train_files(self, files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { train_files: files.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Those to evaluate on, in place of the spec's. With none, the metrics are of the training rows.
+    pub fn eval_files(self, files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { eval_files: files.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Starts a new model from a checkpoint's prefix, or from a folder that holds one.
+    pub fn warm_start_from(self, checkpoint: impl Into<PathBuf>) -> Self {
+        Self { warm_start_from: Some(checkpoint.into()), ..self }
+    }
+
+    /// Lets the folder's model go on with other files than it last had, as a daily retraining does. Its
+    /// optimizer state and vocabularies stay, and epochs and steps count anew.
+    pub fn continue_on_new_files(self, allowed: bool) -> Self {
+        Self { takes_new_files: allowed, ..self }
+    }
+
+    /// Sets the threads, the observer and the way to stop.
+    pub fn context(self, context: Context) -> Self {
+        Self { context, ..self }
+    }
+
+    /// Trains.
+    pub fn run(&self) -> Result<TrainReport> {
+        start::start(self)
+    }
+}

@@ -1,0 +1,348 @@
+//! The training loop, for any model.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use estimo_data::{Index, Input};
+use estimo_error::{Error, ErrorKind, Result};
+use estimo_formats::events::EventLog;
+use estimo_kernels::{Isa, Pool};
+use estimo_model::Model;
+use estimo_model::encode::Encoder;
+use estimo_model::examples::Examples;
+use estimo_model::spec::{Cadence, Spec};
+
+use super::TrainReport;
+use super::feed::{Feed, Source};
+use super::saver::Saver;
+use super::state::State;
+use crate::evaluate::Evaluator;
+use crate::job_folder::JobFolder;
+use crate::{Context, Evaluation, Progress, rows};
+
+const REPORT_EVERY: Duration = Duration::from_millis(100);
+const FLUSH_EVERY: Duration = Duration::from_secs(2);
+
+/// Some files, and where their chunks are.
+pub struct Data {
+    files: Vec<PathBuf>,
+    pub index: Arc<Index>,
+}
+
+impl Data {
+    pub fn index(context: &Context, input: &Input, files: Vec<PathBuf>) -> Result<Self> {
+        let index = Index::build(input, &files, |rows| context.reading("reading", rows))?;
+        if index.rows() == 0 {
+            Err(rows::no_rows(&files))
+        } else {
+            Ok(Self { files, index: Arc::new(index) })
+        }
+    }
+}
+
+/// The time that counts as training.
+pub struct Stopwatch {
+    started: Instant,
+    paused: Duration,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { started: Instant::now(), paused: Duration::ZERO }
+    }
+
+    pub fn without<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let (before, result) = (Instant::now(), work());
+        self.paused += before.elapsed();
+        result
+    }
+
+    fn seconds(&self) -> f64 {
+        self.started.elapsed().saturating_sub(self.paused).as_secs_f64()
+    }
+}
+
+/// What stays the same throughout a run.
+pub struct Setup<'a> {
+    pub context: &'a Context,
+    pub pool: &'a Pool,
+    pub isa: Isa,
+    pub spec: &'a Spec,
+    pub folder: &'a JobFolder,
+    pub encoder: Arc<Encoder>,
+    pub train: Data,
+    pub eval: Option<Data>,
+}
+
+struct Run<'a, M> {
+    setup: &'a Setup<'a>,
+    model: &'a mut M,
+    state: State,
+    batch: Examples,
+    saver: Saver,
+    events: EventLog,
+    eval_events: EventLog,
+    evaluation: Option<Evaluation>,
+    evaluated_at: Instant,
+    examples: u64,
+    skipped_rows: u64,
+}
+
+pub fn run(setup: &Setup, model: &mut impl Model, state: State, watch: Stopwatch) -> Result<TrainReport> {
+    let (storage, folder, step) = (&setup.context.storage, &setup.folder.path, state.global_step);
+    let mut run = Run {
+        setup,
+        model,
+        state,
+        batch: Examples::new(Arc::clone(setup.encoder.layout())),
+        saver: Saver::new(step),
+        events: EventLog::new(storage, folder, step + 1),
+        eval_events: EventLog::new(storage, &folder.join("eval"), step + 1),
+        evaluation: None,
+        evaluated_at: Instant::now(),
+        examples: 0,
+        skipped_rows: 0,
+    };
+    run.complete(watch).map_err(|cause| run.explain(cause))
+}
+
+impl<M: Model> Run<'_, M> {
+    fn complete(&mut self, mut watch: Stopwatch) -> Result<TrainReport> {
+        let context = self.setup.context;
+        if self.state.evaluation_due {
+            watch.without(|| self.evaluate_on_schedule())?;
+        }
+        if self.is_done() {
+            context
+                .note(format!("nothing is left to train: the model is at step {}", self.state.global_step));
+        } else {
+            self.train(&mut watch)?;
+        }
+        let seconds = watch.seconds();
+        let rule = self.setup.spec.train.early_stopping.as_ref();
+        let stopped_early =
+            rule.and_then(|rule| Some((&rule.goal.metric, self.state.out_of_patience(rule)?)));
+        if let Some((metric, best)) = stopped_early {
+            context.note(format!(
+                "stopped early: the best {metric} was {:.6}, at step {}",
+                best.value, best.step
+            ));
+        }
+        let stopped_early = stopped_early.is_some();
+        self.save()?;
+        if self.setup.eval.is_none() {
+            context.note("there are no evaluation files, so the metrics are of the training rows");
+        }
+        let evaluation = self.evaluate()?;
+        self.eval_events.flush()?;
+        Ok(TrainReport {
+            global_step: self.state.global_step,
+            examples: self.examples,
+            seconds,
+            examples_per_second: self.examples as f64 / seconds,
+            metrics: evaluation.metrics,
+            export_dir: None,
+            eval_examples: evaluation.examples,
+            skipped_rows: self.skipped_rows,
+            stopped_early,
+        })
+    }
+
+    fn is_done(&self) -> bool {
+        let (settings, state) = (&self.setup.spec.train, &self.state);
+        settings.epochs.is_some_and(|epochs| state.position.epoch >= epochs)
+            || settings.max_steps.is_some_and(|steps| state.global_step - state.first_step >= steps)
+            || settings.early_stopping.as_ref().is_some_and(|rule| state.out_of_patience(rule).is_some())
+    }
+
+    /// The steps in an epoch and the step at which training ends, if no row is skipped.
+    fn extent(&self) -> (u64, u64) {
+        let settings = &self.setup.spec.train;
+        let per_epoch = self.setup.train.index.rows().div_ceil(settings.batch_size as u64);
+        let by_epochs = settings.epochs.map_or(u64::MAX, |epochs| epochs.saturating_mul(per_epoch));
+        (
+            per_epoch,
+            self.state.first_step.saturating_add(by_epochs.min(settings.max_steps.unwrap_or(u64::MAX))),
+        )
+    }
+
+    fn train(&mut self, watch: &mut Stopwatch) -> Result<()> {
+        let Setup { context, pool, isa, spec, encoder, train, .. } = self.setup;
+        let (per_epoch, last_step) = self.extent();
+        let repeats = last_step.saturating_sub(self.state.global_step) > per_epoch;
+        let source = Source { index: &train.index, encoder, isa: *isa, repeats };
+        let mut feed = Feed::new(pool, source, spec, self.state.position, self.state.shuffle);
+        let (threads, rows) = (pool.threads(), train.index.rows());
+        context.note(format!(
+            "training on {rows} rows, in batches of {}, with {threads} threads and {}",
+            spec.train.batch_size,
+            isa.name()
+        ));
+
+        let started = Instant::now();
+        let (mut reported_at, mut flushed_at, mut losses) = (started, started, (0.0, 0u64));
+        let mut summarised = (self.state.global_step, watch.seconds());
+        let (mut has_warned, mut epoch_rows) = (false, u64::from(!self.state.position.starts_epoch()));
+        while !self.is_done() {
+            if let Err(interrupted) = context.check_stop() {
+                return self.save().and(Err(interrupted));
+            }
+            let ends_epoch = feed.next(spec.train.batch_size, &mut self.batch)?;
+            (self.state.position, self.state.shuffle) = feed.position();
+            let has_stepped = !self.batch.is_empty();
+            if has_stepped {
+                let loss = self.step()?;
+                (losses, epoch_rows) =
+                    ((losses.0 + loss, losses.1 + 1), epoch_rows + self.batch.len() as u64);
+                self.summarise(loss, &mut summarised, watch);
+            }
+            if ends_epoch && std::mem::take(&mut epoch_rows) == 0 {
+                return Err(feed.faults.nothing_usable(&train.files));
+            }
+            let is_last = self.is_done();
+            if ends_epoch || is_last {
+                let faults = std::mem::take(&mut feed.faults);
+                self.skipped_rows = self.skipped_rows.max(faults.bad_rows);
+                if !std::mem::replace(&mut has_warned, true) {
+                    faults.warn(context, spec, "the training data");
+                }
+            }
+
+            let (now, step) = (Instant::now(), self.state.global_step);
+            if (now - reported_at >= REPORT_EVERY || is_last) && losses.1 > 0 {
+                let (loss, examples_per_second) =
+                    (losses.0 / losses.1 as f64, self.examples as f64 / watch.seconds());
+                context.report(Progress::Step {
+                    global_step: step,
+                    last_step: last_step.max(step),
+                    loss,
+                    examples_per_second,
+                });
+                (reported_at, losses) = (now, (0.0, 0));
+            }
+            if now - flushed_at >= FLUSH_EVERY {
+                flushed_at = now;
+                self.events.flush().and_then(|()| self.eval_events.flush())?;
+            }
+            let is_due = |cadence, since: Instant| match cadence {
+                Cadence::Steps(every) => has_stepped && step % every == 0,
+                Cadence::Seconds(every) => (now - since).as_secs_f64() >= every,
+                Cadence::Epochs => ends_epoch,
+            };
+            let by_clock = matches!(spec.eval.cadence, Cadence::Seconds(_));
+            let waits = by_clock
+                && (self.setup.eval.is_none()
+                    || (now - started).as_secs_f64() < spec.eval.start_delay_seconds);
+            let saves = is_due(spec.train.checkpoints, self.saver.saved_at);
+            if !waits && is_due(spec.eval.cadence, self.evaluated_at) {
+                watch.without(|| self.evaluate_on_schedule())?;
+            }
+            if saves {
+                watch.without(|| self.save())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<f64> {
+        let loss = self.model.train(self.setup.pool, &self.batch, self.state.global_step);
+        self.state.global_step += 1;
+        self.examples += self.batch.len() as u64;
+        match loss.is_finite() {
+            true => Ok(loss.into()),
+            false => Err(Error::new(
+                ErrorKind::Diverged,
+                format!("the loss is {loss} at step {}", self.state.global_step),
+            )),
+        }
+    }
+
+    /// At steps 1, 1 + k and so on, as Estimator does. `since` is the step and the time of the last summary.
+    fn summarise(&mut self, loss: f64, since: &mut (u64, f64), watch: &Stopwatch) {
+        let step = self.state.global_step;
+        if (step - 1).checked_rem(self.setup.spec.train.summary_steps) == Some(0) {
+            let before = std::mem::replace(since, (step, watch.seconds()));
+            let speed = ("global_step/sec", (step - before.0) as f64 / (since.1 - before.1));
+            self.events.scalars(step, [("loss", loss), speed].into_iter().take(if step > 1 { 2 } else { 1 }));
+        }
+    }
+
+    /// A step's loss is from before its update, so the last update has not been judged yet.
+    fn check_last_update(&mut self) -> Result<()> {
+        if self.model.logits(self.setup.pool, &self.batch).iter().all(|logit| (logit * logit).is_finite()) {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::Diverged,
+            format!("the model's outputs overflow after step {}", self.state.global_step),
+        ))
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.check_last_update()?;
+        self.events.flush().and_then(|()| self.eval_events.flush())?;
+        self.saver.save(self.setup, self.model, &mut self.state)
+    }
+
+    fn evaluate_on_schedule(&mut self) -> Result<()> {
+        self.check_last_update()?;
+        self.state.evaluation_due = true;
+        // The training so far is not lost to a bad evaluation file.
+        let evaluation = self.evaluate().or_else(|cause| self.save().and(Err(cause)))?;
+        (self.state.evaluation_due, self.evaluated_at) = (false, Instant::now());
+        self.setup.context.report(Progress::Evaluated(&evaluation));
+        if let Some(rule) = &self.setup.spec.train.early_stopping {
+            match evaluation.metrics.get(&rule.goal.metric) {
+                Some(value) => self.state.record(rule, value),
+                None => self
+                    .setup
+                    .context
+                    .warn(format!("{} is undefined, so it cannot stop training", rule.goal.metric)),
+            }
+        }
+        Ok(())
+    }
+
+    fn evaluate(&mut self) -> Result<Evaluation> {
+        let (Setup { context, pool, isa, spec, encoder, train, eval, .. }, step) =
+            (self.setup, self.state.global_step);
+        if let Some(known) = self.evaluation.as_ref().filter(|known| known.global_step == step) {
+            return Ok(known.clone());
+        }
+        let Data { files, index } = eval.as_ref().unwrap_or(train);
+        let source = Arc::clone(index);
+        let chunks = (0..index.chunks()).map(move |number| source.read(number));
+        let evaluator = Evaluator { context, pool, isa: *isa, spec, encoder, files, steps: spec.eval.steps };
+        let (evaluation, faults) = evaluator
+            .run(step, chunks, |examples, logits| logits.extend(self.model.logits(pool, examples)))?;
+        if self.evaluation.is_none() && eval.is_some() {
+            faults.warn(context, spec, "the evaluation data");
+        }
+        self.eval_events
+            .scalars(step, evaluation.metrics.iter().filter_map(|(name, value)| Some((name, value?))));
+        Ok(self.evaluation.insert(evaluation).clone())
+    }
+
+    /// Says where a failed run leaves the model. One that saved nothing leaves nothing.
+    fn explain(&mut self, cause: Error) -> Error {
+        if !self.saver.has_saved {
+            // The cause of the failure matters more than one in cleaning up.
+            let _ = (self.events.discard(false), self.eval_events.discard(true));
+        }
+        let step = self.saver.saved_step;
+        match cause.kind() {
+            ErrorKind::Diverged => {
+                let kept =
+                    if step > 0 { format!("; the checkpoint of step {step} stays") } else { String::new() };
+                Error::new(ErrorKind::Diverged, format!("training diverged: {}{kept}", cause.message()))
+                    .with_hint("lower the learning rate, `normalize` the numeric columns, or set `clipnorm`")
+            }
+            ErrorKind::Interrupted if step > 0 => {
+                Error::new(ErrorKind::Interrupted, format!("interrupted; the model is saved at step {step}"))
+                    .with_hint("run the same command again to resume")
+            }
+            _ => cause,
+        }
+    }
+}
