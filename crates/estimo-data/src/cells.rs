@@ -3,7 +3,7 @@
 use estimo_error::{Error, Result, quoted};
 use memchr::memmem::Finder;
 
-use crate::numbers::{Decimal, parse_float, parse_integer};
+use crate::numbers::{Decimal, parse_float, parse_integer, short_digits};
 use crate::{Column, Field, Kind, MISSING_INTEGER, Rejects, Span, Values};
 
 /// One field's cells. There is one for each row, unless `offsets` says where each row's start.
@@ -21,12 +21,24 @@ impl Cells {
         let cells = Column { values: Values::Text(spans), offsets };
         let values = match field.kind {
             Kind::Text | Kind::Key => return cells,
-            Kind::Integer => {
-                Values::Integers(convert(&cells, text, field, rejects, MISSING_INTEGER, parse_integer))
-            }
-            Kind::Float => Values::Floats(convert(&cells, text, field, rejects, f32::NAN, |cell| {
-                parse_float(cell, decimal)
-            })),
+            Kind::Integer => Values::Integers(convert(
+                &cells,
+                text,
+                field,
+                rejects,
+                MISSING_INTEGER,
+                i64::from,
+                parse_integer,
+            )),
+            Kind::Float => Values::Floats(convert(
+                &cells,
+                text,
+                field,
+                rejects,
+                f32::NAN,
+                |whole| whole as f32,
+                |cell| parse_float(cell, decimal),
+            )),
         };
         Column { values, ..cells }
     }
@@ -65,10 +77,14 @@ fn convert<T: Copy>(
     text: &[u8],
     field: &Field,
     rejects: &mut Rejects,
-    placeholder: T,
+    missing: T,
+    from_digits: impl Fn(u32) -> T,
     parse: impl Fn(&[u8]) -> Result<T>,
 ) -> Vec<T> {
     let parsed = cells.spans().iter().enumerate().map(|(at, span)| {
+        if let Some(whole) = short_digits(text, *span) {
+            return [from_digits(whole), missing][usize::from(span.start == span.end)];
+        }
         parse(span.of(text)).unwrap_or_else(|cause| {
             let cause = match span.of(text).trim_ascii().eq_ignore_ascii_case(field.name.as_bytes()) {
                 true => {
@@ -77,7 +93,7 @@ fn convert<T: Copy>(
                 false => cause,
             };
             rejects.reject(cells.row_of(at), Some(&field.name), cause);
-            placeholder
+            missing
         })
     });
     parsed.collect()

@@ -2,7 +2,7 @@
 
 use estimo_error::{Error, Result, quoted};
 
-use crate::MISSING_INTEGER;
+use crate::{MISSING_INTEGER, Span};
 
 /// How a file writes its numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,23 +20,25 @@ fn is_missing(cell: &[u8]) -> bool {
         .any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
 }
 
-/// Up to seven plain digits, which is most cells of a click log and is exact in a float.
+/// Up to seven plain digits, which is most cells of a click log and is exact in a float. An empty cell is 0.
+///
+/// All digits are taken at once, since a loop's end cannot be predicted. That needs eight bytes of `text`.
 #[inline]
-fn short_digits(cell: &[u8]) -> Option<u32> {
-    let digit = |sum: u32, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u32::from(byte - b'0'));
-    if cell.len() > 7 { None } else { cell.iter().try_fold(0, digit) }
+pub fn short_digits(text: &[u8], cell: Span) -> Option<u32> {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let bytes = u64::from_le_bytes(*text.get(cell.start as usize..)?.first_chunk()?);
+    let length = Some(cell.end - cell.start).filter(|&length| length < 8)?;
+    // What follows the cell is shifted out, and leading zeros are shifted in.
+    let digits = (bytes ^ (0x30 * ONES)) << 8 << (56 - 8 * length);
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    let are_digits = (digits | digits.wrapping_add(6 * ONES)) & (0xf0 * ONES) == 0;
+    are_digits.then_some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32)
 }
 
 /// A finite number, or NaN for a missing one.
-#[inline]
 pub fn parse_float(cell: &[u8], decimal: Decimal) -> Result<f32> {
-    match short_digits(cell) {
-        Some(whole) => Ok(if cell.is_empty() { f32::NAN } else { whole as f32 }),
-        None => parse_any_float(cell.trim_ascii(), decimal),
-    }
-}
-
-fn parse_any_float(cell: &[u8], decimal: Decimal) -> Result<f32> {
+    let cell = cell.trim_ascii();
     let plain = fast_float2::parse::<f32, _>(cell).ok().filter(|_| decimal != Decimal::Comma);
     let number = match plain {
         Some(number) => number,
@@ -85,15 +87,8 @@ fn plain_spelling(cell: &[u8], decimal: Decimal) -> Result<String> {
 }
 
 /// A whole number, exactly. `7.0` is 7, since pandas writes a column that has gaps so.
-#[inline]
 pub fn parse_integer(cell: &[u8]) -> Result<i64> {
-    match short_digits(cell) {
-        Some(whole) => Ok(if cell.is_empty() { MISSING_INTEGER } else { whole.into() }),
-        None => parse_any_integer(cell.trim_ascii()),
-    }
-}
-
-fn parse_any_integer(cell: &[u8]) -> Result<i64> {
+    let cell = cell.trim_ascii();
     let text = std::str::from_utf8(cell).unwrap_or("\u{fffd}");
     // At most two zeros, or "1.000" and "1,000" would be read as one where a thousand is meant.
     let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
@@ -109,6 +104,20 @@ fn parse_any_integer(cell: &[u8]) -> Result<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn digits_taken_at_once_are_those_that_parse() {
+        let mut random = estimo_kernels::random::Random::keyed(&[1]);
+        for _ in 0..200_000 {
+            let mut byte =
+                || if random.below(8) == 0 { random.bits() as u8 } else { b'0' + random.below(10) as u8 };
+            let text: [u8; 12] = std::array::from_fn(|_| byte());
+            let cell = &text[..random.below(10)];
+            let plain = cell.len() < 8 && cell.iter().all(u8::is_ascii_digit);
+            let parsed = plain.then(|| std::str::from_utf8(cell).unwrap().parse().unwrap_or(0));
+            assert_eq!(short_digits(&text, Span::new(0..cell.len())), parsed);
+        }
+    }
 
     #[test]
     fn spellings_of_one_number_agree() {

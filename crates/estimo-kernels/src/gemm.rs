@@ -4,6 +4,7 @@
 //! is summed in the order of the depth alone, so it does not depend on the rows beside it.
 
 use crate::simd::Simd;
+use crate::system::prefetch_address;
 use crate::{Isa, LINE, View, ViewMut};
 
 /// The left factor of a product.
@@ -147,7 +148,9 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
 
         let mut left = product.left.wrapping_add(row * row_step);
         let mut line = right.values.as_ptr().wrapping_add(column);
-        for _ in 0..right.rows {
+        for depth in 0..right.rows {
+            // The next tile's rows are far apart, so the processor would not fetch them by itself.
+            prefetch_address(left.wrapping_add((ROWS + (depth & 7)) * row_step));
             let mut factors = [zero; VECTORS];
             for j in 0..VECTORS {
                 factors[j] = s.read(line.add(j * S::LANES));

@@ -5,7 +5,11 @@ use memmap2::MmapMut;
 /// Asks the processor to fetch `values[at]`, which may be out of range.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], at: usize) {
-    let address = values.as_ptr().wrapping_add(at);
+    prefetch_address(values.as_ptr().wrapping_add(at));
+}
+
+#[inline(always)]
+pub(crate) fn prefetch_address<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.
     unsafe {

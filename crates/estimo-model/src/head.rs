@@ -33,7 +33,7 @@ pub fn loss(task: Task, logits: &[f32], label: &[f32], slopes: &mut [f32]) -> f3
             let (logit, label) = (logits[0], label[0]);
             let small = (-logit.abs()).exp();
             slopes[0] = (if logit < 0.0 { small } else { 1.0 }) / (1.0 + small) - label;
-            logit.max(0.0) - logit * label + small.ln_1p()
+            logit.max(0.0) - logit * label + (1.0 + small).ln()
         }
         Task::Classes(_) => {
             let (class, normaliser) = (label[0] as usize, softmax(logits, slopes));

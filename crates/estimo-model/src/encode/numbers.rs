@@ -58,9 +58,13 @@ impl NumberReader {
             }
         };
         match default {
-            Some(default) => {
-                each(&mut values, width, |value, at| if value.is_nan() { default[at] } else { value })
-            }
+            Some(default) => each(&mut values, width, |value, at| {
+                f32::from_bits(std::hint::select_unpredictable(
+                    value.is_nan(),
+                    default[at].to_bits(),
+                    value.to_bits(),
+                ))
+            }),
             None => {
                 for (at, _) in values.iter().enumerate().filter(|(_, value)| value.is_nan()) {
                     rejects.reject(at / width, Some(field), self.missing.clone());
@@ -69,9 +73,11 @@ impl NumberReader {
         }
         if *log1p {
             let logs = &*SMALL_LOGS;
-            each(&mut values, 1, |value, _| match logs.get(value as usize) {
-                Some(&log) if value <= 0.0 || value == (value as u32) as f32 => log,
-                _ => value.ln_1p(),
+            each(&mut values, 1, |value, _| {
+                let (count, whole) = (value.max(0.0), value.max(0.0) as u32);
+                logs.get(whole as usize)
+                    .filter(|_| whole as f32 == count)
+                    .map_or_else(|| count.ln_1p(), |&log| log)
             });
         }
         if let Normalize::Known { mean, std } = normalize {

@@ -204,5 +204,10 @@ impl Lookup {
 
 #[inline(always)]
 fn add(sums: &mut [f32], values: &[f32], factor: f32) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+    // Reading four before writing any lets them be one vector, whatever the compiler knows of overlaps.
+    let ((sums, last_sums), (values, last_values)) = (sums.as_chunks_mut::<4>(), values.as_chunks::<4>());
+    for (sums, values) in sums.iter_mut().zip(values) {
+        *sums = std::array::from_fn(|lane| sums[lane] + factor * values[lane]);
+    }
+    last_sums.iter_mut().zip(last_values).for_each(|(sum, value)| *sum += factor * value);
 }

@@ -357,7 +357,9 @@ impl Reader<'_> {
         let at = self.source(column, "keys", name, Type::Bucketized..=Type::Crossed)?;
         match self.columns.get(at).map(|column| &column.kind) {
             None => {
-                return Err(column.error("keys", format!("names {}, which must stand above it", quoted(name))));
+                return Err(
+                    column.error("keys", format!("names {}, which must stand above it", quoted(name)))
+                );
             }
             Some(ColumnKind::Hash { field, .. }) => keys.push(CrossKey::Field(field.clone())),
             Some(ColumnKind::Crossed { keys: inner, .. }) => keys.extend(inner.iter().cloned()),

@@ -1,0 +1,11 @@
+//! The command as its users meet it.
+
+mod checkpoints;
+mod columns;
+mod input;
+mod models;
+mod prediction;
+mod training;
+mod trajectories;
+mod warm_start;
+mod world;
