@@ -5,6 +5,7 @@ mod columns;
 mod input;
 mod models;
 mod prediction;
+mod real_data;
 mod training;
 mod trajectories;
 mod warm_start;
