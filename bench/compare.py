@@ -1,0 +1,156 @@
+"""Train each workload with estimo and its peers in turn, and print the ratios. Start it with bench/run."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+CENSUS = BENCH.parent / "examples" / "census"
+WORK = BENCH / "work"
+WORKLOADS = ("census", "clicks-deep", "clicks-linear")
+
+
+@dataclass
+class Result:
+    examples_per_second: float
+    auc: float
+    peak_mb: float
+    wall_seconds: float
+
+
+@dataclass
+class Workload:
+    spec: Path
+    train: Path
+    test: Path
+    # The peer that the target is set against.
+    rival: str
+    ratio: float
+    auc: float
+    peak_mb: float
+
+    def arguments(self) -> list[str]:
+        return [str(self.spec), "--train-files", str(self.train), "--eval-files", str(self.test)]
+
+
+def measure(command: list[str], threads: int | None = None) -> Result:
+    """Runs a trainer that prints one JSON object last. Time and memory are taken from outside."""
+    environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=out, stderr=log, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        log.seek(0)
+        if process.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{log.read()}")
+        report = json.loads(out.read().splitlines()[-1])
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    auc = report.get("metrics", report)["auc"]
+    return Result(report["examples_per_second"], auc, peak_bytes / 1e6, seconds)
+
+
+def clicks(python: str, rows: int, seed: int) -> Path:
+    path = WORK / f"clicks-{rows}-{seed}.csv"
+    if not path.exists():
+        WORK.mkdir(exist_ok=True)
+        partial = path.with_suffix(".partial")
+        subprocess.run([python, str(BENCH / "make_clicks.py"), str(partial), str(rows), str(seed)], check=True)
+        partial.rename(path)
+    return path
+
+
+def workload(name: str, python: str, rows: int = 1_000_000) -> Workload:
+    if name == "census":
+        files = (CENSUS / "census.yaml", CENSUS / "adult.data", CENSUS / "adult.test")
+        return Workload(*files, "PyTorch", 15, 0.908, 100)
+    files = (BENCH / "specs" / f"{name}.yaml", clicks(python, rows, 1), clicks(python, 100_000, 2))
+    if name == "clicks-deep":
+        return Workload(*files, "PyTorch", 3, 0.719, 700)
+    return Workload(*files, "Vowpal Wabbit", 4, 0.739, 300)
+
+
+def train(estimo: str, work: Workload) -> Result:
+    job = WORK / "job"
+    shutil.rmtree(job, ignore_errors=True)
+    result = measure([estimo, "train", *work.arguments(), "--job-dir", str(job), "--json"])
+    shutil.rmtree(job)
+    return result
+
+
+def best_of_each(options: argparse.Namespace, work: Workload) -> dict[str, Result]:
+    """Every round runs every program, so that a slow spell of the machine falls on all alike."""
+
+    def peer(python: str, script: str, threads: int | None = None) -> Result:
+        return measure([python, str(BENCH / script), *work.arguments()], threads)
+
+    results: dict[str, list[Result]] = {"estimo": [], work.rival: [], "TensorFlow": []}
+    for _ in range(options.rounds):
+        results["estimo"].append(train(options.estimo, work))
+        if work.rival == "PyTorch":
+            results[work.rival] += [peer(options.torch, "peer_torch.py", count) for count in (1, os.cpu_count())]
+        else:
+            results[work.rival].append(peer(options.torch, "peer_vw.py"))
+        results["TensorFlow"].append(peer(options.tensorflow, "peer_tf.py"))
+    return {name: max(runs, key=lambda run: run.examples_per_second) for name, runs in results.items()}
+
+
+def verdict(holds: bool) -> str:
+    return "met" if holds else "MISSED"
+
+
+def compare(options: argparse.Namespace, name: str) -> None:
+    work = workload(name, options.torch)
+    best = best_of_each(options, work)
+    ours = best["estimo"]
+    print(f"\n{name:<16}{'examples/s':>12}{'estimo is':>11}{'AUC':>8}{'peak MB':>9}{'whole command':>15}")
+    for program, run in best.items():
+        ratio = ours.examples_per_second / run.examples_per_second
+        figures = f"{run.examples_per_second:>12,.0f}{ratio:>10.1f}x{run.auc:>8.4f}{run.peak_mb:>9.0f}"
+        print(f"  {program:<14}{figures}{run.wall_seconds:>13.2f} s")
+    is_fast = ours.examples_per_second >= work.ratio * best[work.rival].examples_per_second
+    targets = {
+        f"{work.ratio:g}x {work.rival}": is_fast,
+        f"AUC {work.auc}": ours.auc >= work.auc,
+        f"{work.peak_mb:g} MB": ours.peak_mb <= work.peak_mb,
+    }
+    if name == "census":
+        targets["1/20 of TensorFlow's time"] = 20 * ours.wall_seconds < best["TensorFlow"].wall_seconds
+    print("  targets:", "; ".join(f"{target} {verdict(holds)}" for target, holds in targets.items()), flush=True)
+
+
+def scale(options: argparse.Namespace, name: str) -> None:
+    print(f"\n{name} by rows")
+    for rows in (1_000_000, 10_000_000):
+        runs = [train(options.estimo, workload(name, options.torch, rows)) for _ in range(options.rounds)]
+        run = max(runs, key=lambda run: run.examples_per_second)
+        seconds = rows / run.examples_per_second
+        print(f"  {rows:>10,} rows{seconds:>8.2f} s{run.peak_mb:>6.0f} MB   AUC {run.auc:.4f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for program in ("--estimo", "--torch", "--tensorflow"):
+        parser.add_argument(program, required=True)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--rounds", type=int, default=3, help="each program's best round counts")
+    parser.add_argument("--scale", action="store_true", help="compare 1 and 10 million rows, with no peers")
+    options = parser.parse_args()
+    for name in options.workloads:
+        if not options.scale:
+            compare(options, name)
+        elif name != "census":
+            scale(options, name)
+
+
+if __name__ == "__main__":
+    main()
