@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
-/// Train, evaluate and predict with Estimator's linear, DNN and wide & deep models.
+/// Train, evaluate, export and predict with Estimator's models, and run TensorFlow's and Paddle's.
 #[derive(Parser)]
 #[command(name = "estimo", version)]
 pub struct Arguments {
@@ -20,8 +20,57 @@ pub enum Command {
     Evaluate(Evaluate),
     /// Print a line of JSON for each input row
     Predict(Predict),
-    /// Describe a job folder, a checkpoint or a spec
+    /// Write a trained model as a SavedModel
+    Export(Export),
+    /// Describe a model, a checkpoint or a spec
     Inspect(Inspect),
+    /// gcloud's commands for this machine
+    #[command(subcommand)]
+    Local(Local),
+}
+
+#[derive(Subcommand)]
+pub enum Local {
+    /// As `predict`, with gcloud's flags
+    Predict(LocalPredict),
+}
+
+const MODEL: &str = "A job folder, a checkpoint, an export, a folder of exports, or a Paddle model";
+
+#[derive(Args)]
+pub struct LocalPredict {
+    #[arg(long, value_name = "MODEL", help = MODEL)]
+    pub model_dir: PathBuf,
+    /// Taken for gcloud's sake: the model's files tell which it is
+    #[arg(long, value_parser = ["tensorflow", "paddle"], ignore_case = true)]
+    pub framework: Option<String>,
+    /// Taken for gcloud's sake: the output is always JSON
+    #[arg(long, value_parser = ["json"])]
+    pub format: Option<String>,
+    #[arg(long, hide = true)]
+    pub verbosity: Option<String>,
+    #[command(flatten)]
+    pub options: PredictOptions,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// A job folder, or one of its checkpoints
+    pub model: PathBuf,
+    /// The folder to add a numbered version to [default: the job's export/manual]
+    #[arg(long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+    /// What the export takes [default: the spec's, or a tensor for each field]
+    #[arg(long, value_parser = ["tensors", "csv", "example"], ignore_case = true)]
+    pub serving_input: Option<String>,
+    /// Fields that pass from an instance to its answer
+    #[arg(long, value_name = "FIELD", num_args = 1..)]
+    pub keys: Vec<String>,
+    #[command(flatten)]
+    pub common: Common,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -49,7 +98,7 @@ pub struct Train {
     /// The seed for first weights, shuffling and dropout
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// Start from a checkpoint of estimo's or TensorFlow's: its prefix, or a folder that holds one
+    /// Start from a checkpoint of estimo's or TensorFlow's: its prefix, a folder that holds one, or an export
     #[arg(long, value_name = "CHECKPOINT")]
     pub warm_start_from: Option<PathBuf>,
     /// Go on from where the model stands, with new files
@@ -79,7 +128,7 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 
 #[derive(Args)]
 pub struct Evaluate {
-    /// A job folder, or one of its checkpoints
+    #[arg(help = MODEL)]
     pub model: PathBuf,
     /// Files, folders or patterns with labelled rows
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
@@ -87,6 +136,21 @@ pub struct Evaluate {
     /// Stop after this many batches [default: every row]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub steps: Option<u64>,
+    /// The label's field, which an imported model does not know
+    #[arg(long, value_name = "FIELD")]
+    pub label: Option<String>,
+    /// Break the metrics down by this field's values
+    #[arg(long, value_name = "FIELD", visible_alias = "slice-by")]
+    pub by: Option<String>,
+    /// The signature of an export to run
+    #[arg(long, value_name = "NAME")]
+    pub signature_name: Option<String>,
+    /// The output of an imported model to measure
+    #[arg(long, value_name = "NAME")]
+    pub output_name: Option<String>,
+    /// What an imported model predicts [default: as its graph shows]
+    #[arg(long, value_parser = ["classification", "regression"])]
+    pub task: Option<String>,
     #[command(flatten)]
     pub common: Common,
     /// Print the result as one JSON object
@@ -96,10 +160,19 @@ pub struct Evaluate {
 
 #[derive(Args)]
 pub struct Predict {
-    /// A job folder, or one of its checkpoints
+    #[arg(help = MODEL)]
     pub model: PathBuf,
     #[command(flatten)]
+    pub options: PredictOptions,
+}
+
+#[derive(Args)]
+pub struct PredictOptions {
+    #[command(flatten)]
     pub input: PredictInput,
+    /// The signature of an export to run [default: serving_default, the only one, or predict]
+    #[arg(long, value_name = "NAME")]
+    pub signature_name: Option<String>,
     /// Fields to copy from each row to its answer
     #[arg(long, value_name = "FIELD", num_args = 1..)]
     pub keys: Vec<String>,
@@ -116,7 +189,7 @@ pub struct PredictInput {
     /// Files like those of training; - is standard input
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub input_files: Vec<PathBuf>,
-    /// A JSON object on each line
+    /// A JSON instance on each line
     #[arg(long, value_name = "FILE")]
     pub json_instances: Option<PathBuf>,
     /// Rows without a header, with the training files' fields
@@ -129,7 +202,7 @@ pub struct PredictInput {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A job folder, a checkpoint or a spec
+    /// A model, a checkpoint or a spec
     pub path: PathBuf,
     /// Print the result as one JSON object
     #[arg(long)]

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 
-use estimo::{Context, Error, ErrorKind, Instances, Predictor, Result, Spec, Trainer};
+use estimo::{Context, Error, ErrorKind, EvalRequest, Instances, Predictor, Result, Spec, TaskKind, Trainer};
 use serde::Serialize;
 
-use crate::arguments::{Command, Common, Predict, PredictInput, Train};
+use crate::arguments::{Command, Common, Evaluate, Export, Local, PredictInput, PredictOptions, Train};
 use crate::signals::stop_on_signal;
 use crate::status::Status;
 use crate::text;
@@ -14,13 +14,12 @@ use crate::text;
 pub fn run(command: Command, status: &Status, out: &mut dyn Write) -> Result<()> {
     match command {
         Command::Train(arguments) => train(arguments, status, out),
-        Command::Evaluate(arguments) => {
-            let model = load(&arguments.model, &arguments.common, context(status, arguments.common.threads))?;
-            let evaluation = model.evaluate(arguments.eval_files, arguments.steps)?;
-            status.clear();
-            print(out, &evaluation, arguments.json, text::evaluation)
+        Command::Evaluate(arguments) => evaluate(arguments, status, out),
+        Command::Predict(arguments) => predict(&arguments.model, arguments.options, status, out),
+        Command::Local(Local::Predict(arguments)) => {
+            predict(&arguments.model_dir, arguments.options, status, out)
         }
-        Command::Predict(arguments) => predict(arguments, status, out),
+        Command::Export(arguments) => export(arguments, status, out),
         Command::Inspect(arguments) => {
             let inspection = estimo::inspect(&context(status, None), &arguments.path)?;
             print(out, &inspection, arguments.json, text::inspection)
@@ -40,8 +39,8 @@ fn context(status: &Status, threads: Option<u16>) -> Context {
     threads.into_iter().fold(context, |context, threads| context.threads(threads.into()))
 }
 
-fn load(path: &Path, common: &Common, context: Context) -> Result<Predictor> {
-    let mut model = Predictor::load_in(context, path)?;
+fn load(path: &Path, signature: Option<&str>, common: &Common, context: Context) -> Result<Predictor> {
+    let mut model = Predictor::load_signature(context, path, signature)?;
     common.settings.iter().try_for_each(|(key, value)| model.set(key, value).map(drop))?;
     Ok(model)
 }
@@ -79,7 +78,34 @@ fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-fn predict(arguments: Predict, status: &Status, out: &mut dyn Write) -> Result<()> {
+fn evaluate(arguments: Evaluate, status: &Status, out: &mut dyn Write) -> Result<()> {
+    let context = context(status, arguments.common.threads);
+    let model = load(&arguments.model, arguments.signature_name.as_deref(), &arguments.common, context)?;
+    let task = arguments
+        .task
+        .map(|task| if task == "regression" { TaskKind::Regression } else { TaskKind::Classification });
+    let mut request =
+        arguments.steps.into_iter().fold(EvalRequest::files(arguments.eval_files), EvalRequest::steps);
+    request = arguments.label.into_iter().fold(request, EvalRequest::label);
+    request = arguments.by.into_iter().fold(request, EvalRequest::by);
+    request = arguments.output_name.into_iter().fold(request, EvalRequest::output);
+    let evaluation = model.evaluate_with(&task.into_iter().fold(request, EvalRequest::task))?;
+    status.clear();
+    print(out, &evaluation, arguments.json, text::evaluation)
+}
+
+fn export(arguments: Export, status: &Status, out: &mut dyn Write) -> Result<()> {
+    let mut model = load(&arguments.model, None, &arguments.common, context(status, None))?;
+    arguments.serving_input.iter().try_for_each(|input| model.set("eval.serving_input", input).map(drop))?;
+    if !arguments.keys.is_empty() {
+        model.set("eval.keys", &serde_json::Value::from(arguments.keys).to_string())?;
+    }
+    print(out, &model.export(arguments.output.as_deref())?, arguments.json, |exported| {
+        format!("{}\n", exported.export_dir.display())
+    })
+}
+
+fn predict(model: &Path, arguments: PredictOptions, status: &Status, out: &mut dyn Write) -> Result<()> {
     let instances = match arguments.input {
         PredictInput { json_instances: Some(file), .. } => Instances::json_lines(file),
         PredictInput { text_instances: Some(file), .. } => Instances::text_lines(file),
@@ -90,14 +116,20 @@ fn predict(arguments: Predict, status: &Status, out: &mut dyn Write) -> Result<(
         (instances.with_keys(arguments.keys), context(status, arguments.common.threads));
     match arguments.output.filter(|path| path != Path::new("-")) {
         Some(path) => {
-            let model = load(&arguments.model, &arguments.common, context.stop_on(stop_on_signal()))?;
+            let model = load(
+                model,
+                arguments.signature_name.as_deref(),
+                &arguments.common,
+                context.stop_on(stop_on_signal()),
+            )?;
             let predicted = model.predict_to_file(&instances, &path)?;
             status.say(&format!("wrote {} predictions to {}", predicted.rows, path.display()));
         }
         None => {
             // A bar would be drawn among the lines.
             status.clear();
-            load(&arguments.model, &arguments.common, context)?.predict_to(&instances, out)?;
+            load(model, arguments.signature_name.as_deref(), &arguments.common, context)?
+                .predict_to(&instances, out)?;
         }
     }
     Ok(())

@@ -74,6 +74,7 @@ impl Status {
             }
             Progress::Saved(prefix) => self.say(&format!("saved {}", prefix.display())),
             Progress::Evaluated(evaluation) => self.say(&text::evaluation_line(evaluation)),
+            Progress::Exported(folder) => self.say(&format!("exported to {}", folder.display())),
             Progress::Note(text) => self.say(text),
             Progress::Warning(text) => self.say(&format!("warning: {text}")),
             _ => {}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use estimo::{Evaluation, Inspection, Metrics, TrainReport};
+use estimo::{Evaluation, Group, Inspection, Metrics, SignatureInfo, TensorInfo, TrainReport};
 use indicatif::HumanCount;
 
 fn number(value: Option<f64>) -> String {
@@ -28,14 +28,26 @@ fn metrics(step: u64, examples: u64, metrics: &Metrics) -> String {
 }
 
 pub fn evaluation(evaluation: &Evaluation) -> String {
-    metrics(evaluation.global_step, evaluation.examples, &evaluation.metrics)
+    let all = metrics(evaluation.global_step, evaluation.examples, &evaluation.metrics);
+    let line = |group: &Group| {
+        format!("{:>9} rows, {}", HumanCount(group.examples).to_string(), main_metrics(&group.metrics))
+    };
+    let groups = table(
+        evaluation
+            .groups
+            .iter()
+            .map(|group| (if group.value.is_empty() { "(empty)" } else { &group.value }, line(group))),
+    );
+    if groups.is_empty() { all } else { format!("{all}By value:\n{groups}") }
+}
+
+fn main_metrics(metrics: &Metrics) -> String {
+    let main = metrics.iter().filter(|(name, _)| ["accuracy", "auc", "average_loss"].contains(name));
+    main.map(|(name, value)| format!("{name} {}", number(value))).collect::<Vec<_>>().join(", ")
 }
 
 pub fn evaluation_line(evaluation: &Evaluation) -> String {
-    let main =
-        evaluation.metrics.iter().filter(|(name, _)| ["accuracy", "auc", "average_loss"].contains(name));
-    let main: Vec<String> = main.map(|(name, value)| format!("{name} {}", number(value))).collect();
-    format!("evaluation at step {}: {}", evaluation.global_step, main.join(", "))
+    format!("evaluation at step {}: {}", evaluation.global_step, main_metrics(&evaluation.metrics))
 }
 
 pub fn training(report: &TrainReport) -> String {
@@ -68,10 +80,23 @@ pub fn how_to_predict(model: &Path, inspection: &Inspection) -> String {
     format!("To predict:\n  {command} --input-files FILE{}", piped.unwrap_or_default())
 }
 
+fn signature(about: &SignatureInfo, is_default: bool) -> String {
+    let row = |role: &'static str| {
+        move |tensor: &TensorInfo| {
+            let shape = tensor.shape.as_ref().map_or("of any shape".to_owned(), |shape| format!("{shape:?}"));
+            (format!("  {role} {}", tensor.name), format!("{} {shape}", tensor.dtype))
+        }
+    };
+    let tensors = table(about.inputs.iter().map(row("in ")).chain(about.outputs.iter().map(row("out"))));
+    format!("  {}{}\n{tensors}", safe(&about.name), if is_default { " (the default)" } else { "" })
+}
+
 pub fn inspection(about: &Inspection) -> String {
     let list = |items: &[String]| (!items.is_empty()).then(|| items.join(", "));
     let facts = [
         ("kind", Some(about.kind.clone())),
+        ("path", about.path.as_ref().map(|path| path.display().to_string())),
+        ("TensorFlow", about.tensorflow_version.clone()),
         ("model", about.model_type.clone()),
         ("global step", about.global_step.map(|step| step.to_string())),
         ("checkpoints", list(&about.checkpoints)),
@@ -89,6 +114,14 @@ pub fn inspection(about: &Inspection) -> String {
         .map(|variable| (&variable.name, format!("{} {:?}", variable.dtype, variable.shape)));
     let sections = [
         ("About", table(facts.into_iter().filter_map(|(name, value)| Some((name, value?))))),
+        (
+            "Signatures",
+            about
+                .signatures
+                .iter()
+                .map(|one| signature(one, about.default_signature.as_ref() == Some(&one.name)))
+                .collect(),
+        ),
         ("Inputs", table(inputs)),
         ("Variables", table(variables)),
         (

@@ -99,6 +99,11 @@ impl Rejects {
         });
     }
 
+    /// Forgets the first row, which has turned out to be a header.
+    pub fn drop_first(&mut self) {
+        self.numbers.remove(0);
+    }
+
     pub fn contains(&self, row: usize) -> bool {
         self.reasons.contains_key(&row)
     }

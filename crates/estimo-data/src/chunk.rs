@@ -21,6 +21,7 @@ pub enum Format {
     /// JSON Lines if the file starts with a brace, and otherwise delimited text.
     #[default]
     Detect,
+    /// One instance on each line, which need not be JSON.
     JsonLines,
     /// `{"instances": [...]}`
     JsonRequest,
@@ -57,18 +58,35 @@ const LINES: Dialect = Dialect { delimiter: b' ', quotes: false, comment: None, 
 
 impl Chunk {
     pub fn parse(self, isa: Isa) -> (Batch, Rejects) {
-        let Origin { table, name, unit, schema, .. } = &*self.origin;
+        let Origin { table, name, schema, .. } = &*self.origin;
         if let Some(table) = table {
             return table.parse(isa, self.text, &self.cut, schema, Arc::clone(name));
         }
-        let (numbers, instances): (Vec<u64>, Vec<&[u8]>) = LINES
-            .rows(&self.text, true)
+        let (instances, mut rejects) = self.lines();
+        (json::parse(&instances, schema, &mut rejects), rejects)
+    }
+
+    /// The names of its file's columns. `None` if it has an instance on each line.
+    pub fn names(&self) -> Option<&[String]> {
+        self.origin.table.as_ref().map(|table| &table.names[..])
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.origin.schema
+    }
+
+    pub fn starts_file(&self) -> bool {
+        self.cut.first_line == 1
+    }
+
+    pub fn lines(&self) -> (Vec<&[u8]>, Rejects) {
+        let rows = LINES.rows(&self.text, true);
+        let (numbers, lines) = rows
             .map(|(offset, before, record)| {
                 (self.cut.first_line + before, &self.text[offset..][..record.length])
             })
             .unzip();
-        let mut rejects = Rejects::new(Arc::clone(name), unit, numbers);
-        (json::parse(&instances, schema, &mut rejects), rejects)
+        (lines, Rejects::new(Arc::clone(&self.origin.name), self.origin.unit, numbers))
     }
 }
 

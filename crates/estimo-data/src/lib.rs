@@ -17,7 +17,7 @@ pub use batch::{Batch, Column, MISSING_INTEGER, Rejects, Span, Values};
 pub use chunk::{CHUNK_ROWS, Chunk, Chunks, Format, Input};
 pub use index::Index;
 pub use json::parse_instances;
-pub use numbers::parse_integer;
+pub use numbers::{MISSING_MARKS, is_missing, parse_integer};
 pub use schema::{Field, Kind, Schema};
 pub use source::read_text;
 pub use text::{Header, TextOptions};

@@ -14,10 +14,11 @@ pub enum Decimal {
     Comma,
 }
 
-fn is_missing(cell: &[u8]) -> bool {
-    ["", "?", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None", "\\N"]
-        .iter()
-        .any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
+/// What stands for a missing number, in any letter case.
+pub const MISSING_MARKS: [&str; 10] = ["", "?", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None", "\\N"];
+
+pub fn is_missing(cell: &[u8]) -> bool {
+    MISSING_MARKS.iter().any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
 }
 
 /// Up to seven plain digits, which is most cells of a click log and is exact in a float. An empty cell is 0.

@@ -27,6 +27,9 @@ pub struct Schema {
     pub spare: Vec<String>,
     /// Whether a row of empty cells would be a valid example. If not, it is a spreadsheet's blank row.
     pub allows_empty_row: bool,
+    /// If set, a batch of delimited text goes on with a column of text for each of the file's own. These names may
+    /// be among them, and help to find the header.
+    pub all_cells: Option<Vec<String>>,
 }
 
 impl Schema {

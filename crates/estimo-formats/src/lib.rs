@@ -1,9 +1,11 @@
-//! Internal to estimo: TensorFlow's protobufs, tensor bundles, records and event files.
+//! Internal to estimo: protobufs, tensor bundles, `tf.Example` and event files.
 
 pub mod bundle;
 pub mod checkpoint_list;
 pub mod events;
+pub mod example;
 pub mod proto;
+pub mod wire;
 
 /// A CRC-32C in the form that TensorFlow stores, which keeps a checksum of checksums meaningful.
 fn masked(crc: u32) -> u32 {

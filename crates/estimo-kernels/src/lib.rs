@@ -1,4 +1,4 @@
-//! Internal to estimo: SIMD kernels chosen at run time, aligned memory and the thread pool.
+//! Internal to estimo: SIMD kernels chosen at run time, hashes, aligned memory and the thread pool.
 //!
 //! This is the only crate with `unsafe` code. Its public functions check lengths and are safe.
 #![allow(unsafe_code)]
@@ -9,6 +9,7 @@ mod simd;
 mod activation;
 mod buffer;
 mod gemm;
+pub mod hashing;
 mod isa;
 mod matrix;
 mod pipeline;

@@ -5,6 +5,7 @@ use estimo_formats::bundle::{Bundle, BundleWriter};
 use estimo_formats::proto::DataType;
 use estimo_kernels::Rule;
 
+use crate::blueprint::{Blueprint, Variable};
 use crate::net::Network;
 
 /// The scope of a side's optimizer.
@@ -16,23 +17,13 @@ fn scope(network: &Network, side: usize) -> String {
 
 /// Writes the variables and any slots. A value that is not finite is an error.
 pub fn save(network: &Network, step: u64, writer: &mut BundleWriter) -> Result<()> {
-    let mut buffer = Vec::new();
     for (at, variable) in network.blueprint.variables.iter().enumerate() {
         let slots = network.optimizer_of(at).map(|optimizer| optimizer.slots()).unwrap_or_default();
         let slots = slots
             .iter()
             .map(|(slot, _)| format!("{}/{}/{slot}", scope(network, variable.side), variable.name));
         for (plane, name) in [variable.name.clone()].into_iter().chain(slots).enumerate() {
-            for (first_row, length) in network.pieces(at) {
-                buffer.resize(length, 0.0);
-                network.read(at, plane, first_row, &mut buffer);
-                if !buffer.iter().fold(true, |finite, value| finite & value.is_finite()) {
-                    let cause = format!("{} is no longer finite after step {step}", quoted(&name));
-                    return Err(Error::new(ErrorKind::Diverged, cause));
-                }
-                writer.append(bytemuck::cast_slice(&buffer))?;
-            }
-            writer.finish(&name, DataType::Float, &variable.shape);
+            write_plane(network, (at, plane), &name, step, writer)?;
         }
     }
     for (side, optimizer) in network.optimizers().iter().enumerate() {
@@ -49,18 +40,51 @@ pub fn save(network: &Network, step: u64, writer: &mut BundleWriter) -> Result<(
     Ok(())
 }
 
-/// Reads all that [`save`] wrote after `step`, or only the weights into a network that has no slots.
-pub fn restore(network: &mut Network, bundle: &Bundle, step: u64) -> Result<()> {
-    for at in 0..network.blueprint.variables.len() {
-        let variable = &network.blueprint.variables[at];
-        let name = variable.name.clone();
-        let found = bundle.tensors().get(&name).map(|stored| &stored.shape);
-        if found != Some(&variable.shape) {
+/// Writes the variables alone, for an export.
+pub fn save_weights(network: &Network, step: u64, writer: &mut BundleWriter) -> Result<()> {
+    let mut variables = network.blueprint.variables.iter().enumerate();
+    variables.try_for_each(|(at, variable)| write_plane(network, (at, 0), &variable.name, step, writer))
+}
+
+fn write_plane(
+    network: &Network,
+    (at, plane): (usize, usize),
+    name: &str,
+    step: u64,
+    writer: &mut BundleWriter,
+) -> Result<()> {
+    let mut buffer = Vec::new();
+    for (first_row, length) in network.pieces(at) {
+        buffer.resize(length, 0.0);
+        network.read(at, plane, first_row, &mut buffer);
+        if !buffer.iter().fold(true, |finite, value| finite & value.is_finite()) {
+            let cause = format!("{} is no longer finite after step {step}", quoted(name));
+            return Err(Error::new(ErrorKind::Diverged, cause));
+        }
+        writer.append(bytemuck::cast_slice(&buffer))?;
+    }
+    writer.finish(name, DataType::Float, &network.blueprint.variables[at].shape);
+    Ok(())
+}
+
+/// Refuses a bundle that lacks a variable, or has it in another shape.
+pub fn check_shapes(plan: &Blueprint, bundle: &Bundle) -> Result<()> {
+    for Variable { name, shape, .. } in &plan.variables {
+        let found = bundle.tensors().get(name).map(|stored| &stored.shape);
+        if found != Some(shape) {
             let found = found.map_or("is not there".to_owned(), |shape| format!("has the shape {shape:?}"));
-            let cause =
-                format!("{} {found}, but the spec gives it the shape {:?}", quoted(&name), variable.shape);
+            let cause = format!("{} {found}, but the spec gives it the shape {shape:?}", quoted(name));
             return Err(Error::model(cause).at(bundle.prefix().display()));
         }
+    }
+    Ok(())
+}
+
+/// Reads all that [`save`] wrote after `step`, or only the weights into a network that has no slots.
+pub fn restore(network: &mut Network, bundle: &Bundle, step: u64) -> Result<()> {
+    check_shapes(&network.blueprint, bundle)?;
+    for at in 0..network.blueprint.variables.len() {
+        let name = network.blueprint.variables[at].name.clone();
         if !load(network, at, bundle, &name, None, Some(step))? {
             let cause = format!("the optimizer's state for {} is not there", quoted(&name));
             return Err(Error::model(cause)
@@ -81,11 +105,13 @@ fn find_slots(network: &Network, at: usize, bundle: &Bundle, name: &str) -> Opti
     let keras = [own, format!("training/{kind}"), format!("training/{kind}_1")].map(|scope| {
         (slots.iter().map(|(slot, _)| format!("{scope}/{name}/{slot}")).collect::<Vec<_>>(), scope)
     });
-    let version_1 = ["", "/part_0"].map(|part| {
-        (
-            ["", "_1"][..slots.len()].iter().map(|number| format!("{name}{part}/{kind}{number}")).collect(),
-            String::new(),
-        )
+    // TensorFlow 1 puts a part's number, or some of the variable's name once more, before the optimizer's.
+    let below = format!("{name}/");
+    let firsts =
+        tensors.range(below.clone()..).map(|(slot, _)| slot).take_while(|slot| slot.starts_with(&below));
+    let ending = format!("/{}", if kind == "SGD" { "Momentum" } else { kind });
+    let version_1 = firsts.filter(|slot| slot.ends_with(&ending)).map(|first| {
+        (["", "_1"][..slots.len()].iter().map(|number| format!("{first}{number}")).collect(), String::new())
     });
     keras.into_iter().chain(version_1).find(|(names, _)| names.iter().all(fits))
 }

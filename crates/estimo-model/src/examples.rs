@@ -148,7 +148,7 @@ impl Examples {
 
     /// The weight and the label of a row. A class is its number.
     #[inline]
-    pub(crate) fn target(&self, row: usize) -> (f32, &[f32]) {
+    pub fn target(&self, row: usize) -> (f32, &[f32]) {
         let words: &[f32] = bytemuck::cast_slice(self.row(row));
         (words[WEIGHT], &words[LABEL..][..self.layout.label_width])
     }

@@ -3,9 +3,8 @@
 use estimo_error::Result;
 
 use crate::curves::Ranking;
-use crate::examples::Examples;
 use crate::head;
-use crate::spec::{ModelSpec, Task};
+use crate::spec::Task;
 
 /// The metrics that measure quality, each with whether higher is better.
 pub fn goals(task: Task) -> &'static [(&'static str, bool)] {
@@ -47,10 +46,10 @@ pub struct Metrics {
 
 impl Metrics {
     /// `loss` is the mean of the losses of batches of `batch_size`, however the examples arrive.
-    pub fn new(model: &ModelSpec, batch_size: usize) -> Self {
+    pub fn new(task: Task, sums_loss: bool, batch_size: usize) -> Self {
         Self {
-            task: model.task,
-            sums_loss: model.sums_loss,
+            task,
+            sums_loss,
             batch_size,
             examples: 0,
             weight: 0.0,
@@ -63,20 +62,12 @@ impl Metrics {
             open_batch: (0.0, 0),
             batch_losses: 0.0,
             ranking: Ranking::default(),
-            slopes: vec![0.0; model.task.units()],
+            slopes: vec![0.0; task.units()],
         }
     }
 
     pub fn examples(&self) -> u64 {
         self.examples
-    }
-
-    /// Adds as many of the examples as there are logits for.
-    pub fn add_all(&mut self, examples: &Examples, logits: &[f32]) -> Result<()> {
-        logits.chunks_exact(self.task.units()).enumerate().try_for_each(|(row, logits)| {
-            let (weight, label) = examples.target(row);
-            self.add(logits, label, weight)
-        })
     }
 
     pub fn add(&mut self, logits: &[f32], label: &[f32], weight: f32) -> Result<()> {

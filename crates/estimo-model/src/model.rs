@@ -4,9 +4,10 @@ use estimo_error::Result;
 use estimo_formats::bundle::{Bundle, BundleWriter};
 use estimo_kernels::Pool;
 
-use crate::checkpoint;
 use crate::examples::Examples;
 use crate::net::{Network, Workspace};
+use crate::spec::Spec;
+use crate::{checkpoint, export};
 
 pub trait Model {
     /// Trains on a batch, after `done` steps, and returns its loss from before the update.
@@ -18,6 +19,9 @@ pub trait Model {
     fn save(&self, step: u64, writer: &mut BundleWriter) -> Result<()>;
 
     fn restore(&mut self, bundle: &Bundle, step: u64) -> Result<()>;
+
+    /// Writes the variables of an export whose spec this is, and returns its `saved_model.pb`.
+    fn export(&self, spec: &Spec, step: u64, variables: &mut BundleWriter) -> Result<Vec<u8>>;
 }
 
 /// A linear, DNN or combined model.
@@ -47,5 +51,10 @@ impl Model for Canned {
 
     fn restore(&mut self, bundle: &Bundle, step: u64) -> Result<()> {
         checkpoint::restore(&mut self.network, bundle, step)
+    }
+
+    fn export(&self, spec: &Spec, step: u64, variables: &mut BundleWriter) -> Result<Vec<u8>> {
+        checkpoint::save_weights(&self.network, step, variables)?;
+        export::graph(spec, &self.network.blueprint)
     }
 }

@@ -3,6 +3,10 @@
 use crate::head;
 use crate::spec::{Spec, Task};
 
+/// Of a binary classifier.
+pub const NAMES: [&str; 7] =
+    ["logits", "logistic", "probabilities", "class_ids", "classes", "all_class_ids", "all_classes"];
+
 pub struct Outputs {
     task: Task,
     /// For each class, the text of the members that depend on it alone.
@@ -32,11 +36,9 @@ impl Outputs {
 
     /// The keys, in order.
     pub fn keys(&self) -> Vec<&'static str> {
-        let all =
-            ["logits", "logistic", "probabilities", "class_ids", "classes", "all_class_ids", "all_classes"];
         match self.task {
-            Task::Binary => all.into(),
-            Task::Classes(_) => all.into_iter().filter(|&key| key != "logistic").collect(),
+            Task::Binary => NAMES.into(),
+            Task::Classes(_) => NAMES.into_iter().filter(|&key| key != "logistic").collect(),
             Task::Regression(_) => vec!["predictions"],
         }
     }

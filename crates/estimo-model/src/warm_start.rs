@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use estimo_error::{Error, Result, listed, quoted};
 use estimo_formats::bundle::Bundle;
+use regex::Regex;
 
 use crate::blueprint::{Blueprint, Rows, Variable};
-use crate::checkpoint;
 use crate::net::Network;
 use crate::spec::{ColumnKind, CrossKey, Spec, Vocabulary};
+use crate::{checkpoint, old_names};
 
 /// What a warm start did, by variables' names.
 #[derive(Default)]
@@ -31,23 +32,41 @@ pub fn warm_start(
     let patterns = &spec.train.warm_start.variables;
     let hint = "`train.warm_start_from.variables` chooses the variables to take, by patterns for their names";
     let refuse = |cause: String| Error::model(cause).at(bundle.prefix().display()).with_hint(hint);
-    let mut taken = Taken::default();
+    let (mut taken, mut used) = (Taken::default(), Vec::new());
     for at in 0..network.blueprint.variables.len() {
         let variable = &network.blueprint.variables[at];
         let name = variable.name.clone();
-        let is_chosen = patterns.is_empty() || patterns.iter().any(|pattern| pattern.is_match(&name));
-        let Some(stored) = bundle.tensors().get(&name).filter(|_| is_chosen) else {
+        let found = old_names::find(spec, &network.blueprint, at, bundle);
+        let is_it = |pattern: &&Regex| {
+            pattern.is_match(&name)
+                || found.as_ref().is_some_and(|found| pattern.is_match(&format!("{}/part_0", found.name)))
+        };
+        let matching: Vec<&str> = patterns.iter().filter(is_it).map(Regex::as_str).collect();
+        let Some(found) = found.filter(|_| patterns.is_empty() || !matching.is_empty()) else {
             taken.fresh.push(name);
             continue;
         };
+        let stored = &bundle.tensors()[&found.name];
         let old = old_plan.as_ref().and_then(|(earlier, plan)| {
             let fits =
                 |old: &&Variable| old.name == name && old.shape == stored.shape && !old.rows.is_empty();
             Some((*earlier, plan.variables.iter().find(fits).filter(|old| old.width() == variable.width())?))
         });
         let rows = old.map(|(earlier, old)| new_places(spec, variable, earlier, old));
+        let rows = match found.order {
+            Some(order) => in_order(
+                &order,
+                old.map_or(variable, |(_, old)| old),
+                rows,
+                stored.shape.first().copied().unwrap_or(0),
+            ),
+            None => rows,
+        };
         let carries = rows.as_ref().is_some_and(|rows| rows.iter().any(Option::is_some));
-        if !carries && stored.shape != variable.shape {
+        if !carries && stored.shape != variable.shape
+            || stored.shape.last() != variable.shape.last()
+            || stored.shape.len() != variable.shape.len()
+        {
             let (old, new) = (&stored.shape, &variable.shape);
             return Err(refuse(format!("{} has the shape {old:?} there, and {new:?} here", quoted(&name))));
         }
@@ -55,15 +74,14 @@ pub fn warm_start(
             taken.fresh.push(name);
             continue;
         }
-        if !checkpoint::load(network, at, bundle, &name, rows.as_deref(), None)? {
+        if !checkpoint::load(network, at, bundle, &found.name, rows.as_deref(), None)? {
             taken.without_slots.push(name.clone());
         }
         taken.loaded.push(name);
+        used.extend(matching);
     }
     network.finish_writing();
-    if let Some(idle) =
-        patterns.iter().find(|pattern| !taken.loaded.iter().any(|name| pattern.is_match(name)))
-    {
+    if let Some(idle) = patterns.iter().find(|pattern| !used.contains(&pattern.as_str())) {
         let written = &idle.as_str()["^(?:".len()..idle.as_str().len() - 1];
         let names: Vec<&str> = network.blueprint.variables.iter().map(|variable| &*variable.name).collect();
         return Err(refuse(format!(
@@ -77,6 +95,21 @@ pub fn warm_start(
             .with_hint("`estimo inspect` lists them"));
     }
     Ok(taken)
+}
+
+/// The places of a kernel's rows, if it is stored with the parts of `plan` in another order.
+fn in_order(
+    order: &[usize],
+    plan: &Variable,
+    places: Option<Vec<Option<usize>>>,
+    stored_rows: usize,
+) -> Option<Vec<Option<usize>>> {
+    let places = places.unwrap_or_else(|| (0..plan.row_count()).map(Some).collect());
+    let parts: Vec<&[Option<usize>]> =
+        plan.rows.iter().scan(&places[..], |rest, rows| rest.split_off(..rows.count)).collect();
+    let ordered: Vec<Option<usize>> =
+        order.iter().filter_map(|&part| parts.get(part).copied()).flatten().copied().collect();
+    (ordered.len() == stored_rows).then_some(ordered)
 }
 
 /// For each row of `old`, the row of `new` that means the same.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use estimo_data::parse_instances;
-use estimo_model::encode::hashing::fingerprint;
+use estimo_kernels::hashing::fingerprint;
 use estimo_model::encode::{Encoder, bucket_of};
 use estimo_model::metrics::Metrics;
 use estimo_model::spec::{Draft, Spec};
@@ -157,7 +157,8 @@ fn metrics_are_estimators_and_the_auc_is_exact() {
                 model["n_classes"] = json!(logits[0].len());
             }
             let mut sums = Metrics::new(
-                &spec(json!({"x": "numeric"}), model).model,
+                spec(json!({"x": "numeric"}), model).model.task,
+                false,
                 case["batch_size"].as_u64().unwrap() as usize,
             );
             itertools::izip!(&logits, &labels, &weights)

@@ -38,6 +38,14 @@ impl Storage {
         path.is_dir()
     }
 
+    /// Whether a file that exists is inside a folder, once links are followed.
+    pub fn is_within(&self, file: &Path, folder: &Path) -> bool {
+        file.canonicalize()
+            .ok()
+            .zip(folder.canonicalize().ok())
+            .is_some_and(|(file, folder)| file.starts_with(folder))
+    }
+
     /// The sorted names in a folder. A folder that does not exist has none.
     pub fn list(&self, folder: &Path) -> Result<Vec<String>> {
         let entries = match std::fs::read_dir(folder) {

@@ -35,6 +35,9 @@ impl Storage {
 
     /// A whole file of at most `limit` bytes.
     pub fn read(&self, path: &Path, limit: u64) -> Result<Vec<u8>> {
+        if path.exists() && !path.is_file() {
+            return Err(Error::io("read", path, "it is not a plain file"));
+        }
         let reader = self.open(path)?;
         let too_large =
             || Error::io("read", path, format!("it is over the limit of {}", human_bytes(limit.into())));

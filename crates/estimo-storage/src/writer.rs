@@ -38,6 +38,16 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Not every file system can sync a folder, and the file is in place either way.
+fn sync_folder_of(path: &Path) {
+    let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
+}
+
+fn partial_name(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.with_file_name(format!(".{name}.{}{PARTIAL}", std::process::id()))
+}
+
 impl Storage {
     /// Writes a file durably. Until `fill` has succeeded, readers see the old file or none.
     pub fn put<T>(&self, path: &Path, fill: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
@@ -46,8 +56,7 @@ impl Storage {
             return fill(&mut self.create(path, path)?);
         }
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let name = target.file_name().unwrap_or_default().to_string_lossy();
-        let partial = target.with_file_name(format!(".{name}.{}{PARTIAL}", std::process::id()));
+        let partial = partial_name(&target);
         let mut writer = self.create(&partial, path)?;
         let written = fill(&mut writer).and_then(|value| {
             let commit = || {
@@ -55,8 +64,7 @@ impl Storage {
                 self.change(|| std::fs::rename(&partial, &target))
             };
             commit().map_err(|cause| write_error(path, cause))?;
-            // Not every file system can sync a folder, and the file is in place either way.
-            let _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());
+            sync_folder_of(&target);
             Ok(value)
         });
         if written.is_err() {
@@ -67,6 +75,26 @@ impl Storage {
 
     pub fn put_bytes(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         self.put(path, |writer| writer.write(bytes))
+    }
+
+    /// Makes a new folder of the files that `fill` puts in the one it is given. It appears whole or not at all.
+    pub fn put_folder(&self, path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let partial = partial_name(path);
+        let written = fill(&partial).and_then(|()| {
+            self.change(|| std::fs::rename(&partial, path)).map_err(|cause| write_error(path, cause))
+        });
+        match written {
+            Ok(()) => sync_folder_of(path),
+            Err(_) => drop(self.remove(&partial)),
+        }
+        written
+    }
+
+    /// Removes a folder so that readers find all of it or nothing.
+    pub fn withdraw_folder(&self, path: &Path) -> Result<()> {
+        let partial = partial_name(path);
+        self.change(|| std::fs::rename(path, &partial)).map_err(|cause| Error::io("remove", path, cause))?;
+        self.remove(&partial)
     }
 
     /// Starts a file that readers may follow as it grows.

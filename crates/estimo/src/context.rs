@@ -36,6 +36,8 @@ pub enum Progress<'a> {
     },
     /// A checkpoint with this prefix is on disk.
     Saved(&'a Path),
+    /// An export is in this folder.
+    Exported(&'a Path),
     /// An evaluation during training is done.
     Evaluated(&'a Evaluation),
     /// Something that the user should know.

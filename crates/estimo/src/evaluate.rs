@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use estimo_data::Chunk;
-use estimo_error::Result;
+use estimo_error::{Error, Result};
 use estimo_kernels::{Isa, Pool};
 use estimo_model::encode::Encoder;
 use estimo_model::examples::Examples;
 use estimo_model::metrics;
-use estimo_model::spec::Spec;
+use estimo_model::spec::{Spec, Task, trimmed};
 use serde::Serialize;
 
 use crate::Context;
-use crate::rows::{self, Faults};
+use crate::rows::Faults;
 
 /// Metrics by Estimator's names, such as `auc`, `accuracy` and `average_loss`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -44,6 +44,138 @@ pub struct Evaluation {
     pub skipped_rows: u64,
     /// What was measured.
     pub metrics: Metrics,
+    /// The same for each value of the field of [`EvalRequest::by`], in the order of the values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Group>,
+}
+
+/// The rows that have one value in a field.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// The value, without padding.
+    pub value: String,
+    /// The rows.
+    pub examples: u64,
+    /// What was measured on them.
+    pub metrics: Metrics,
+}
+
+/// What an imported model predicts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskKind {
+    /// One of two or more classes.
+    Classification,
+    /// One or more numbers.
+    Regression,
+}
+
+/// What to evaluate on, and how.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct EvalRequest {
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) steps: Option<u64>,
+    pub(crate) label: Option<String>,
+    pub(crate) by: Option<String>,
+    pub(crate) output: Option<String>,
+    pub(crate) task: Option<TaskKind>,
+}
+
+impl EvalRequest {
+    /// On every row of these files, folders or glob patterns.
+    pub fn files(files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { files: files.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Stops after this many batches.
+    pub fn steps(self, steps: u64) -> Self {
+        Self { steps: Some(steps), ..self }
+    }
+
+    /// Names the label's field, which an imported model does not know.
+    pub fn label(self, field: impl Into<String>) -> Self {
+        Self { label: Some(field.into()), ..self }
+    }
+
+    /// Breaks the metrics down by a field's values.
+    pub fn by(self, field: impl Into<String>) -> Self {
+        Self { by: Some(field.into()), ..self }
+    }
+
+    /// Names the output of an imported model that is to be measured.
+    pub fn output(self, name: impl Into<String>) -> Self {
+        Self { output: Some(name.into()), ..self }
+    }
+
+    /// Says what an imported model predicts, where its graph does not show it.
+    pub fn task(self, task: TaskKind) -> Self {
+        Self { task: Some(task), ..self }
+    }
+}
+
+const MOST_GROUPS: usize = 1000;
+
+/// The metrics of all rows so far, and of each group.
+pub struct Sums {
+    task: Task,
+    sums_loss: bool,
+    batch_size: usize,
+    limit: u64,
+    all: metrics::Metrics,
+    groups: BTreeMap<Vec<u8>, metrics::Metrics>,
+}
+
+impl Sums {
+    pub fn new(task: Task, sums_loss: bool, batch_size: usize, steps: Option<u64>) -> Self {
+        let (limit, all) = (
+            steps.map_or(u64::MAX, |steps| steps.saturating_mul(batch_size as u64)),
+            metrics::Metrics::new(task, sums_loss, batch_size),
+        );
+        Self { task, sums_loss, batch_size, limit, all, groups: BTreeMap::new() }
+    }
+
+    pub fn examples(&self) -> u64 {
+        self.all.examples()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.examples() >= self.limit
+    }
+
+    /// Rows past the limit do not count.
+    pub fn add(&mut self, logits: &[f32], label: &[f32], weight: f32, group: Option<&[u8]>) -> Result<()> {
+        if self.is_full() {
+            return Ok(());
+        }
+        if let Some(value) = group.map(trimmed) {
+            let fresh = || metrics::Metrics::new(self.task, self.sums_loss, self.batch_size);
+            self.groups.entry(value.to_vec()).or_insert_with(fresh).add(logits, label, weight)?;
+        }
+        if self.groups.len() > MOST_GROUPS {
+            return Err(Error::data(format!(
+                "the field to break the metrics down by has over {MOST_GROUPS} values"
+            )));
+        }
+        self.all.add(logits, label, weight)
+    }
+
+    pub fn finish(self, global_step: u64, skipped_rows: u64) -> Result<Evaluation> {
+        let named = |sums: metrics::Metrics| {
+            Ok(Metrics(sums.finish()?.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()))
+        };
+        let group = |(value, sums): (Vec<u8>, metrics::Metrics)| {
+            Ok(Group {
+                value: String::from_utf8_lossy(&value).into_owned(),
+                examples: sums.examples(),
+                metrics: named(sums)?,
+            })
+        };
+        let (examples, groups) =
+            (self.examples(), self.groups.into_iter().map(group).collect::<Result<_>>()?);
+        Ok(Evaluation { global_step, examples, skipped_rows, metrics: named(self.all)?, groups })
+    }
 }
 
 pub struct Evaluator<'a> {
@@ -55,6 +187,8 @@ pub struct Evaluator<'a> {
     pub files: &'a [PathBuf],
     /// Of `eval.batch_size` rows each. `None` takes all rows.
     pub steps: Option<u64>,
+    /// The batch's column of the field to break the metrics down by.
+    pub by: Option<usize>,
 }
 
 impl Evaluator<'_> {
@@ -65,29 +199,36 @@ impl Evaluator<'_> {
         chunks: impl Iterator<Item = Result<Chunk>> + Send + 'static,
         mut score: impl FnMut(&Examples, &mut Vec<f32>),
     ) -> Result<(Evaluation, Faults)> {
-        let Self { context, pool, isa, spec, .. } = *self;
-        let limit = self.steps.map_or(u64::MAX, |steps| steps.saturating_mul(spec.eval.batch_size as u64));
-        let mut sums = metrics::Metrics::new(&spec.model, spec.eval.batch_size);
+        let Self { context, pool, isa, spec, by, .. } = *self;
+        let mut sums = Sums::new(spec.model.task, spec.model.sums_loss, spec.eval.batch_size, self.steps);
         let (encoder, mut faults, mut logits) = (Arc::clone(self.encoder), Faults::default(), Vec::new());
-        let encode = move |chunk: Result<Chunk>| chunk.map(|chunk| rows::encode(chunk, &encoder, isa));
+        let encode = move |chunk: Result<Chunk>| -> Result<_> {
+            let (batch, mut rejects) = chunk?.parse(isa);
+            let (examples, misses) = encoder.encode(&batch, &mut rejects);
+            let cells = by.into_iter().flat_map(|column| batch.columns[column].spans().iter().enumerate());
+            let groups: Vec<Vec<u8>> = cells
+                .filter(|(row, _)| !rejects.contains(*row))
+                .map(|(_, cell)| cell.of(&batch.text).to_vec())
+                .collect();
+            Ok((examples, groups, Faults::new(&rejects, misses)))
+        };
         for encoded in pool.pipeline(chunks, 4 * pool.threads(), encode) {
-            let encoded = encoded?;
-            faults.add(&encoded.faults, spec.input.skip_limit)?;
+            let (examples, groups, more) = encoded?;
+            faults.add(&more, spec.input.skip_limit)?;
             logits.clear();
-            score(&encoded.examples, &mut logits);
-            let wanted = (limit - sums.examples()).min(encoded.examples.len() as u64) as usize;
-            sums.add_all(&encoded.examples, &logits[..wanted * spec.model.task.units()])?;
+            score(&examples, &mut logits);
+            for (row, logits) in logits.chunks_exact(spec.model.task.units()).enumerate() {
+                let (weight, label) = examples.target(row);
+                sums.add(logits, label, weight, groups.get(row).map(Vec::as_slice))?;
+            }
             context.reading("evaluating", sums.examples())?;
-            if sums.examples() == limit {
+            if sums.is_full() {
                 break;
             }
         }
-        let examples = sums.examples();
-        if examples == 0 {
+        if sums.examples() == 0 {
             return Err(faults.nothing_usable(self.files));
         }
-        let metrics =
-            Metrics(sums.finish()?.into_iter().map(|(name, value)| (name.to_owned(), value)).collect());
-        Ok((Evaluation { global_step, examples, skipped_rows: faults.bad_rows, metrics }, faults))
+        Ok((sums.finish(global_step, faults.bad_rows)?, faults))
     }
 }

@@ -1,10 +1,14 @@
-//! What a job folder, a checkpoint or a spec holds.
+//! What a model, a checkpoint or a spec holds.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use estimo_data::{Field, Kind};
-use estimo_error::Result;
+use estimo_error::{ErrorKind, Result};
 use estimo_formats::bundle::Bundle;
+use estimo_graph::paddle::PaddleModel;
+use estimo_graph::tensorflow::SavedModel;
+use estimo_graph::{Signature, TensorSpec};
+use estimo_kernels::Isa;
 use estimo_model::blueprint::Blueprint;
 use estimo_model::encode::Encoder;
 use estimo_model::outputs::Outputs;
@@ -12,14 +16,16 @@ use estimo_model::spec::{ColumnKind, Draft, Normalize, Spec};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::Context;
 use crate::job_folder::{self, JobFolder};
+use crate::locate::{Located, locate};
+use crate::{Context, exports, imported};
 
 /// A description of a model. What does not apply to its kind is empty.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Inspection {
-    /// `job`, `checkpoint` for one with no spec beside it, or `spec`.
+    /// `job`, `export`, `spec`, `checkpoint` for one with no spec beside it, `saved_model` for an export of
+    /// TensorFlow's, or `paddle`.
     pub kind: String,
     /// The spec's `model.type`.
     pub model_type: Option<String>,
@@ -39,6 +45,40 @@ pub struct Inspection {
     pub variables: Vec<VariableInfo>,
     /// An instance that the model takes.
     pub example_instance: Option<Value>,
+    /// The export or the program that a path has led to.
+    pub path: Option<PathBuf>,
+    /// The version of TensorFlow that wrote it.
+    pub tensorflow_version: Option<String>,
+    /// The ways into an export.
+    pub signatures: Vec<SignatureInfo>,
+    /// The one that is used if none is named.
+    pub default_signature: Option<String>,
+}
+
+/// One way into an export.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SignatureInfo {
+    /// Such as `serving_default`.
+    pub name: String,
+    /// Such as `tensorflow/serving/predict`.
+    pub method: String,
+    /// What it takes.
+    pub inputs: Vec<TensorInfo>,
+    /// What it gives.
+    pub outputs: Vec<TensorInfo>,
+}
+
+/// An input or an output of a signature.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TensorInfo {
+    /// Its name in an instance or an answer.
+    pub name: String,
+    /// The type of its values.
+    pub dtype: String,
+    /// With the batch first. -1 is any size, and `None` any rank.
+    pub shape: Option<Vec<i64>>,
 }
 
 /// A field of the input.
@@ -67,16 +107,23 @@ pub struct VariableInfo {
     pub shape: Vec<usize>,
 }
 
-/// Describes a job folder, a checkpoint of estimo's or TensorFlow's, or a spec file. No weights are read.
+/// Describes whatever a [`Predictor`](crate::Predictor) loads, a checkpoint of TensorFlow's, or a spec file.
 pub fn inspect(context: &Context, path: impl AsRef<Path>) -> Result<Inspection> {
     let (storage, path) = (&context.storage, path.as_ref());
-    if storage.exists(path) && !storage.is_folder(path) && job_folder::as_prefix(storage, path).is_none() {
-        return Ok(Inspection {
-            kind: "spec".into(),
-            ..describe(&Draft::from_file(storage, path)?.check(storage)?)
-        });
-    }
-    let (folder, chosen) = JobFolder::around(storage, path)?;
+    let has_checkpoints = storage.is_folder(path) && !JobFolder::new(storage, path).checkpoints()?.is_empty();
+    let (folder, chosen) = match locate(storage, path) {
+        _ if has_checkpoints => (JobFolder::new(storage, path), None),
+        Ok(Located::Job(folder, chosen)) => (folder, chosen),
+        Ok(Located::Export(folder)) => return describe_export(context, folder),
+        Ok(Located::Paddle(program)) => return describe_paddle(context, program),
+        Err(_) if storage.exists(path) && !storage.is_folder(path) => {
+            return Ok(Inspection {
+                kind: "spec".into(),
+                ..describe(&Draft::from_file(storage, path)?.check(storage)?)
+            });
+        }
+        Err(cause) => return Err(cause),
+    };
     let bundle = folder.load(context, chosen.as_deref(), Ok)?;
     let names =
         folder.checkpoints()?.into_iter().filter_map(|prefix| Some(prefix.file_name()?.to_str()?.to_owned()));
@@ -91,6 +138,77 @@ pub fn inspect(context: &Context, path: impl AsRef<Path>) -> Result<Inspection> 
         checkpoints: names.collect(),
         ..described
     })
+}
+
+fn describe_export(context: &Context, folder: PathBuf) -> Result<Inspection> {
+    let (storage, model) = (&context.storage, SavedModel::open(&context.storage, &folder)?);
+    let described = match exports::read_own(storage, &folder)? {
+        Some((draft, record)) => {
+            let spec = draft.check(storage)?;
+            let mut described = Inspection {
+                kind: "export".into(),
+                global_step: Some(record.global_step),
+                ..describe(&spec)
+            };
+            if let Some(Value::Object(example)) = &mut described.example_instance {
+                for key in &spec.eval.serving.keys {
+                    example.entry(key).or_insert("text".into());
+                }
+            }
+            described
+        }
+        None => Inspection {
+            kind: "saved_model".into(),
+            variables: model.variables()?.as_ref().map(tensors).unwrap_or_default(),
+            tensorflow_version: Some(model.tensorflow_version().to_owned())
+                .filter(|version| !version.is_empty()),
+            ..describe_signature(context, model.load(None, Isa::detect()?))?
+        },
+    };
+    let (signatures, default_signature) =
+        (model.signatures().iter().map(signature).collect(), model.choose(None).ok().map(|usual| usual.name));
+    Ok(Inspection { path: Some(folder), signatures, default_signature, ..described })
+}
+
+fn describe_paddle(context: &Context, program: PathBuf) -> Result<Inspection> {
+    let model = PaddleModel::open(&context.storage, &program)?;
+    let variable = |spec: TensorSpec| {
+        let shape = spec.shape.iter().flatten().map(|&size| size.max(0) as usize).collect();
+        VariableInfo { name: spec.name, dtype: spec.dtype.name(), shape }
+    };
+    Ok(Inspection {
+        kind: "paddle".into(),
+        path: Some(program),
+        variables: model.parameters().into_iter().map(variable).collect(),
+        signatures: vec![signature(&model.signature())],
+        default_signature: Some(model.signature().name),
+        ..describe_signature(context, model.load(Isa::detect()?))?
+    })
+}
+
+/// A model that cannot run can still be looked at, unless it is damaged.
+fn describe_signature(context: &Context, loaded: Result<Signature>) -> Result<Inspection> {
+    let signature = match loaded {
+        Err(cause) if cause.kind() == ErrorKind::Model => {
+            context.warn(cause.to_string());
+            return Ok(Inspection::default());
+        }
+        loaded => loaded?,
+    };
+    let outputs = signature.info.outputs.iter().map(|output| output.name.clone()).collect();
+    let (inputs, example) = imported::sample(&signature);
+    Ok(Inspection { inputs, outputs, example_instance: Some(example), ..Inspection::default() })
+}
+
+fn signature(info: &estimo_graph::SignatureInfo) -> SignatureInfo {
+    let tensor = |spec: &TensorSpec| TensorInfo {
+        name: spec.name.clone(),
+        dtype: spec.dtype.name(),
+        shape: spec.shape.clone(),
+    };
+    let (inputs, outputs) =
+        (info.inputs.iter().map(tensor).collect(), info.outputs.iter().map(tensor).collect());
+    SignatureInfo { name: info.name.clone(), method: info.method.clone(), inputs, outputs }
 }
 
 fn tensors(bundle: &Bundle) -> Vec<VariableInfo> {

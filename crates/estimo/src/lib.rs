@@ -1,7 +1,7 @@
 //! Estimator's linear, DNN and wide & deep models, for tables and click logs.
 //!
 //! A [`Spec`] describes the columns and the model. A [`Trainer`] fills a job folder with checkpoints, and a
-//! [`Predictor`] needs nothing but that folder.
+//! [`Predictor`] needs nothing but that folder. It also runs SavedModels and PaddlePaddle models.
 //!
 //! ```
 //! use estimo::{Predictor, Spec, Trainer};
@@ -30,8 +30,12 @@
 
 mod context;
 mod evaluate;
+mod exports;
+mod imported;
 mod inspect;
 mod job_folder;
+mod locate;
+mod own;
 mod predict;
 mod predictor;
 mod rows;
@@ -40,8 +44,9 @@ mod train;
 
 pub use context::{Context, Progress, Stop};
 pub use estimo_error::{Error, ErrorKind, Result};
-pub use evaluate::{Evaluation, Metrics};
-pub use inspect::{FieldInfo, Inspection, VariableInfo, inspect};
+pub use evaluate::{EvalRequest, Evaluation, Group, Metrics, TaskKind};
+pub use exports::Exported;
+pub use inspect::{FieldInfo, Inspection, SignatureInfo, TensorInfo, VariableInfo, inspect};
 pub use predict::{Instances, Predicted};
 pub use predictor::Predictor;
 pub use spec::Spec;

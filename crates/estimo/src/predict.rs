@@ -1,29 +1,21 @@
-//! From rows to lines of JSON.
+//! One pass from files of instances to lines of JSON.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
 
-use estimo_data::{
-    Batch, CHUNK_ROWS, Chunk, Chunks, Field, Format, Header, Input, Kind, Rejects, parse_instances,
-};
+use estimo_data::{Chunk, Chunks, Format, Input};
 use estimo_error::{Error, Result, quoted};
-use estimo_kernels::{Isa, Pool};
-use estimo_model::encode::Encoder;
-use estimo_model::net::{Network, Workspace};
-use estimo_model::outputs::Outputs;
-use estimo_model::spec::Spec;
 use serde_json::Value;
 
 use crate::Context;
-use crate::rows::{self, Faults};
+use crate::rows::Faults;
 
 /// Files of rows to predict for. `-` is standard input.
 #[derive(Clone, Debug)]
 pub struct Instances {
     pub(crate) files: Vec<PathBuf>,
-    format: Format,
-    is_headerless: bool,
-    keys: Vec<String>,
+    pub(crate) format: Format,
+    pub(crate) is_headerless: bool,
+    pub(crate) keys: Vec<String>,
 }
 
 impl Instances {
@@ -44,6 +36,7 @@ impl Instances {
     }
 
     /// Rows without a header, whose fields are in the order of the training files, with or without the label.
+    /// For an imported model with one input of text, each line is an instance.
     pub fn text_lines(file: impl Into<PathBuf>) -> Self {
         Self { is_headerless: true, ..Self::files([file]) }
     }
@@ -65,113 +58,54 @@ pub struct Predicted {
     pub bad_rows: u64,
 }
 
-pub struct Answerer {
-    pub network: Network,
-    pub isa: Isa,
-    encoder: Encoder,
-    outputs: Outputs,
-    /// Each thread takes one while it works.
-    idle: Mutex<Vec<(Workspace, Pool)>>,
+/// The answers to some rows.
+pub struct Answered {
+    pub rows: usize,
+    pub lines: Vec<u8>,
+    pub faults: Faults,
+    pub warnings: Vec<String>,
 }
 
-/// A key's place in a batch, and the text that opens its member.
-type Key = (usize, String);
-
-impl Answerer {
-    pub fn new(spec: &Spec, network: Network, isa: Isa) -> Self {
-        Self {
-            network,
-            isa,
-            encoder: Encoder::new(spec, false),
-            outputs: Outputs::new(spec),
-            idle: Mutex::default(),
-        }
+impl Answered {
+    /// For a caller, to whom the first bad row is an error.
+    pub fn into_values(self, context: &Context) -> Result<Vec<Value>> {
+        self.warnings.iter().for_each(|warning| context.warn(warning));
+        self.faults.first.map_or(Ok(()), Err)?;
+        Ok(serde_json::Deserializer::from_slice(&self.lines).into_iter::<Value>().flatten().collect())
     }
+}
 
-    fn answer(&self, batch: &Batch, mut rejects: Rejects, keys: &[Key]) -> (Vec<u8>, Faults) {
-        let (examples, misses) = self.encoder.encode(batch, &mut rejects);
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mut workspace, alone) = idle().pop().unwrap_or_else(|| (Workspace::default(), Pool::single()));
-        let logits = self.network.logits(&alone, &examples, &mut workspace);
-        let mut logits = logits.chunks_exact((logits.len() / examples.len().max(1)).max(1));
-        let (mut out, mut scratch) = (Vec::with_capacity(200 * batch.rows), Vec::new());
-        for row in 0..batch.rows {
-            out.push(b'{');
-            for (column, opening) in keys {
-                let value = batch.columns[*column].spans()[row].of(&batch.text);
-                out.extend(
-                    [opening.as_bytes(), if value.is_empty() { b"null" } else { value }, b","].concat(),
-                );
-            }
-            match rejects.reason(row) {
-                Some(reason) => out.extend(format!("\"error\":{}", Value::from(reason.message())).as_bytes()),
-                None => self.outputs.write(logits.next().unwrap_or_default(), &mut scratch, &mut out),
-            }
-            out.extend(b"}\n");
-        }
-        idle().push((workspace, alone));
-        (out, Faults::new(&rejects, misses))
-    }
+pub fn key_clash(name: &str) -> Error {
+    Error::spec(format!("the key {} has the name of an output", quoted(name)))
+}
 
-    pub fn answer_values(&self, instances: &[Value]) -> Result<Vec<Value>> {
-        let mut answers = Vec::with_capacity(instances.len());
-        for some in instances.chunks(CHUNK_ROWS) {
-            let texts: Vec<String> = some.iter().map(Value::to_string).collect();
-            let texts: Vec<&[u8]> = texts.iter().map(String::as_bytes).collect();
-            let (batch, rejects) = parse_instances(&texts, answers.len() as u64 + 1, self.encoder.schema());
-            let (lines, faults) = self.answer(&batch, rejects, &[]);
-            faults.first.map_or(Ok(()), Err)?;
-            answers.extend(serde_json::Deserializer::from_slice(&lines).into_iter::<Value>().flatten());
-        }
-        Ok(answers)
-    }
+/// The member of a bad row's line.
+pub fn write_error(reason: &Error, out: &mut Vec<u8>) {
+    out.extend(format!("\"error\":{}", Value::from(reason.message())).as_bytes());
+}
 
-    fn input(&self, context: &Context, spec: &Spec, instances: &Instances) -> Result<(Input, Vec<Key>)> {
-        let (mut schema, mut keys) = (self.encoder.schema().clone(), Vec::new());
-        for name in &instances.keys {
-            if name == "error" || self.outputs.keys().contains(&&**name) {
-                return Err(Error::spec(format!("the key {} has the name of an output", quoted(name))));
-            }
-            let column =
-                schema.add(Field { name: name.clone(), kind: Kind::Key, split: None, has_default: false });
-            schema.spare.retain(|spare| spare != name);
-            keys.extend(
-                Some((column, format!("{}:", Value::from(&**name)))).filter(|key| !keys.contains(key)),
-            );
-        }
-        let mut input = Input { format: instances.format, ..rows::input(context, spec, schema, false) };
-        if instances.is_headerless {
-            input.options.names = input.options.names.or_else(|| spec.input.field_order.clone());
-            input.options.header = Header::Accept;
-        }
-        Ok((input, keys))
+/// Answers chunks on all threads, and writes their lines in order.
+pub fn answer_files(
+    context: &Context,
+    (input, skip_limit): (Input, Option<u64>),
+    patterns: &[PathBuf],
+    answer: impl Fn(Chunk) -> Result<Answered> + Send + Sync + 'static,
+    write: &mut dyn FnMut(&[u8]) -> Result<()>,
+) -> Result<(Predicted, Faults)> {
+    let (files, pool) = (context.storage.expand(patterns)?, context.pool()?);
+    let (mut rows, mut faults) = (0, Faults::default());
+    for answered in
+        pool.pipeline(Chunks::new(input, files.clone()), 4 * pool.threads(), move |chunk| answer(chunk?))
+    {
+        let answered = answered?;
+        answered.warnings.iter().for_each(|warning| context.warn(warning));
+        faults.add(&answered.faults, skip_limit)?;
+        write(&answered.lines)?;
+        rows += answered.rows as u64 - answered.faults.bad_rows;
+        context.reading("predicting", rows)?;
     }
-
-    pub fn answer_files(
-        self: &Arc<Self>,
-        context: &Context,
-        spec: &Spec,
-        instances: &Instances,
-        mut write: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<Predicted> {
-        let (files, pool) = (context.storage.expand(&instances.files)?, context.pool()?);
-        let ((input, keys), answerer) = (self.input(context, spec, instances)?, Arc::clone(self));
-        let answer = move |chunk: Result<Chunk>| -> Result<_> {
-            let (batch, rejects) = chunk?.parse(answerer.isa);
-            Ok((batch.rows as u64, answerer.answer(&batch, rejects, &keys)))
-        };
-        let (mut rows, mut faults) = (0, Faults::default());
-        for answered in pool.pipeline(Chunks::new(input, files.clone()), 4 * pool.threads(), answer) {
-            let (count, (lines, more)) = answered?;
-            faults.add(&more, spec.input.skip_limit)?;
-            write(&lines)?;
-            rows += count - more.bad_rows;
-            context.reading("predicting", rows)?;
-        }
-        if rows == 0 {
-            return Err(faults.nothing_usable(&files));
-        }
-        faults.warn(context, spec, "the input");
-        Ok(Predicted { rows, bad_rows: faults.bad_rows })
+    if rows == 0 {
+        return Err(faults.nothing_usable(&files));
     }
+    Ok((Predicted { rows, bad_rows: faults.bad_rows }, faults))
 }

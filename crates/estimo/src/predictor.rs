@@ -2,80 +2,223 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use estimo_data::Chunks;
-use estimo_error::{Error, Result};
+use estimo_data::{CHUNK_ROWS, Chunk};
+use estimo_error::{Error, Result, offer, quoted};
+use estimo_formats::bundle::Bundle;
+use estimo_graph::paddle::PaddleModel;
+use estimo_graph::tensorflow::{SavedModel, VARIABLES};
 use estimo_kernels::Isa;
 use estimo_model::checkpoint;
-use estimo_model::encode::Encoder;
-use estimo_model::net::{Network, Workspace};
-use estimo_model::spec::{Draft, Spec};
+use estimo_model::net::Network;
+use estimo_model::spec::{Draft, ServingInput, Spec};
 use serde_json::Value;
 
-use crate::evaluate::Evaluator;
+use crate::exports::{self, EXPORTS, Exported};
+use crate::imported::{Imported, is_serialized};
 use crate::job_folder::{self, JobFolder, SPEC_FILE};
-use crate::predict::{Answerer, Instances, Predicted};
-use crate::{Context, Evaluation, rows};
+use crate::locate::{Located, locate};
+use crate::own::Own;
+use crate::predict::{Instances, Predicted, answer_files};
+use crate::{Context, EvalRequest, Evaluation};
 
-/// A trained model that evaluates and predicts. Threads may share one.
+/// A trained model that evaluates, predicts and exports. Threads may share one.
+///
+/// ```no_run
+/// use estimo::{EvalRequest, Predictor};
+///
+/// let old = Predictor::load("census/export/Servo")?;
+/// let answers = old.predict(&[serde_json::json!({"age": 39, "workclass": "Private"})])?;
+/// let evaluation = old.evaluate_with(&EvalRequest::files(["test.csv"]).label("rich").by("gender"))?;
+/// # Ok::<(), estimo::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Predictor {
     context: Context,
+    /// The spec or, of an imported model, the settings for reading files.
     draft: Draft,
-    spec: Arc<Spec>,
-    answerer: Arc<Answerer>,
+    kind: Kind,
     global_step: u64,
+    job_dir: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+enum Kind {
+    /// With the export, if it is one.
+    Own(Arc<Own>, Arc<Spec>, Option<Arc<OwnGraph>>),
+    Imported(Arc<Imported>),
+}
+
+/// The graph of one of estimo's exports. It is loaded only for instances that are CSV lines or `tf.Example`s.
+struct OwnGraph {
+    folder: PathBuf,
+    takes_strings: bool,
+    keys: Vec<String>,
+    loaded: OnceLock<Result<Imported>>,
+}
+
+impl OwnGraph {
+    fn if_needed(
+        &self,
+        context: &Context,
+        first: impl FnOnce() -> Option<Value>,
+    ) -> Result<Option<&Imported>> {
+        if !self.takes_strings || !first().as_ref().is_some_and(is_serialized) {
+            return Ok(None);
+        }
+        let load = || {
+            Ok(Imported::new(
+                SavedModel::open(&context.storage, &self.folder)?.load(None, Isa::detect()?)?,
+                Isa::detect()?,
+            ))
+        };
+        self.loaded.get_or_init(load).as_ref().map(Some).map_err(Error::clone)
+    }
+}
+
+/// Those that the fused path answers.
+const OWN_SIGNATURES: [&str; 2] = ["serving_default", "predict"];
+
+fn only_signature(name: Option<&str>) -> Result<()> {
+    match name.filter(|name| !OWN_SIGNATURES.contains(name)) {
+        Some(name) => Err(Error::model(format!("the model has no signature {}", quoted(name)))
+            .with_hint(offer(name, OWN_SIGNATURES))),
+        None => Ok(()),
+    }
 }
 
 impl Predictor {
-    /// Loads the newest whole checkpoint of a job folder, or the checkpoint with this prefix.
+    /// Loads a job folder's newest whole checkpoint, a checkpoint by its prefix, a SavedModel, the newest one in an
+    /// export base, or a PaddlePaddle model.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::load_in(Context::default(), path)
     }
 
     /// As [`Predictor::load`], with a context for this call and all later ones.
     pub fn load_in(context: Context, path: impl AsRef<Path>) -> Result<Self> {
-        let (folder, chosen) = JobFolder::around(&context.storage, path.as_ref())?;
-        if chosen.is_none() && folder.checkpoints()?.is_empty() {
-            return Err(folder.no_model());
-        }
+        Self::load_signature(context, path, None)
+    }
+
+    /// As [`Predictor::load_in`], for one of an export's signatures. The default is `serving_default`, or else the
+    /// only one, or else `predict`.
+    pub fn load_signature(context: Context, path: impl AsRef<Path>, signature: Option<&str>) -> Result<Self> {
+        let (storage, isa) = (&context.storage.clone(), Isa::detect()?);
+        let (loaded, global_step) = match locate(storage, path.as_ref())? {
+            Located::Job(folder, chosen) => {
+                return only_signature(signature)
+                    .and_then(|()| Self::of_job(context, folder, chosen.as_deref(), isa));
+            }
+            Located::Paddle(program) => (
+                only_signature(signature).and_then(|()| PaddleModel::open(storage, &program)?.load(isa))?,
+                0,
+            ),
+            Located::Export(folder) => {
+                if !path.as_ref().starts_with(&folder) {
+                    context.note(format!("using {}", folder.display()));
+                }
+                if let Some((draft, record)) =
+                    exports::read_own(storage, &folder)?.filter(|_| only_signature(signature).is_ok())
+                {
+                    return Self::of_export(context, folder, draft, record.global_step, isa);
+                }
+                let model = SavedModel::open(storage, &folder)?;
+                let step = model.variables()?.as_ref().map_or(Ok(0), job_folder::global_step)?;
+                (model.load(signature, isa)?, step)
+            }
+        };
+        let (draft, kind) = (
+            Draft::from_yaml("{}", "the settings", Path::new(""))?,
+            Kind::Imported(Arc::new(Imported::new(loaded, isa))),
+        );
+        Ok(Self { context, draft, kind, global_step, job_dir: None })
+    }
+
+    fn of_job(context: Context, folder: JobFolder, chosen: Option<&Path>, isa: Isa) -> Result<Self> {
         let draft = folder.draft()?.ok_or_else(|| {
             Error::model(format!(
-                "{} has no {SPEC_FILE} of estimo's to describe its checkpoints",
+                "{} has no {SPEC_FILE} of estimo's to describe its checkpoints, and no export",
                 folder.path.display()
             ))
             .with_hint("a TensorFlow checkpoint can start a new model: estimo train --warm-start-from")
         })?;
-        let (spec, isa) = (draft.check(&context.storage)?, Isa::detect()?);
+        let spec = draft.check(&context.storage)?;
         let mut network = Network::zeroed(&spec, isa, false)?;
-        let global_step = folder.load(&context, chosen.as_deref(), |bundle| {
+        let global_step = folder.load(&context, chosen, |bundle| {
             let step = job_folder::global_step(&bundle)?;
             checkpoint::restore(&mut network, &bundle, step).map(|()| step)
         })?;
-        let answerer = Arc::new(Answerer::new(&spec, network, isa));
-        Ok(Self { context, draft, spec: Arc::new(spec), answerer, global_step })
+        let kind = Kind::Own(Arc::new(Own::new(&spec, network.into(), isa)), Arc::new(spec), None);
+        Ok(Self { context, draft, kind, global_step, job_dir: Some(folder.path) })
     }
 
-    /// The steps that the model was trained for.
+    fn of_export(
+        context: Context,
+        folder: PathBuf,
+        draft: Draft,
+        global_step: u64,
+        isa: Isa,
+    ) -> Result<Self> {
+        let (spec, bundle) =
+            (draft.check(&context.storage)?, Bundle::open(&context.storage, &folder.join(VARIABLES))?);
+        checkpoint::check_shapes(&estimo_model::blueprint::Blueprint::new(&spec), &bundle)?;
+        let mut network = Network::zeroed(&spec, isa, false)?;
+        checkpoint::restore(&mut network, &bundle, global_step)?;
+        let (takes_strings, keys) =
+            (spec.eval.serving.input != ServingInput::Tensors, spec.eval.serving.keys.clone());
+        let graph = Arc::new(OwnGraph { folder, takes_strings, keys, loaded: OnceLock::new() });
+        let kind = Kind::Own(Arc::new(Own::new(&spec, network.into(), isa)), Arc::new(spec), Some(graph));
+        Ok(Self { context, draft, kind, global_step, job_dir: None })
+    }
+
+    /// The steps that the model was trained for. It is 0 where an imported model does not say.
     pub fn global_step(&self) -> u64 {
         self.global_step
     }
 
     /// Changes a setting for later calls, as [`Spec::set`](crate::Spec::set) does: how files are spelled, say,
-    /// or `input.on_bad_row`. One that would change the model is refused.
+    /// or `input.on_bad_row`. One that would change the model is refused. An imported model has only `input` and
+    /// `label`.
     pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self> {
         let mut draft = self.draft.clone();
         draft.set(key, value)?;
-        let spec = draft.check(&self.context.storage)?;
-        if let Some(change) = spec.first_change(&self.spec) {
-            return Err(Error::spec(format!(
-                "`{}` is part of the trained model, and cannot be changed",
-                change.key
-            )));
+        match &mut self.kind {
+            Kind::Imported(_) => drop(draft.check_reading()?),
+            Kind::Own(_, own, _) => {
+                let spec = draft.check(&self.context.storage)?;
+                if let Some(change) = spec.first_change(own) {
+                    return Err(Error::spec(format!(
+                        "`{}` is part of the trained model, and cannot be changed",
+                        change.key
+                    )));
+                }
+                *own = Arc::new(spec);
+            }
         }
-        (self.draft, self.spec) = (draft, Arc::new(spec));
+        self.draft = draft;
         Ok(self)
+    }
+
+    /// Writes a SavedModel with the inputs of `eval.serving_input` and `eval.keys`, as a new version in `base`. The
+    /// default for that is the job's `export/manual`.
+    pub fn export(&self, base: Option<&Path>) -> Result<Exported> {
+        let Kind::Own(own, spec, _) = &self.kind else {
+            return Err(Error::model("only a model that estimo trained can be exported"));
+        };
+        let base =
+            base.map(Path::to_owned).or_else(|| Some(self.job_dir.as_ref()?.join(EXPORTS).join("manual")));
+        let base = base.ok_or_else(|| {
+            Error::model("the model is an export already").with_hint("give --output to export it again")
+        })?;
+        let export_dir = exports::write(
+            &self.context.storage,
+            &base,
+            &own.model,
+            (spec, &spec.eval.serving),
+            self.global_step,
+            None,
+        )?;
+        Ok(Exported { export_dir, global_step: self.global_step })
     }
 
     /// Evaluates on files, folders or glob patterns: on every row, or on `steps` batches.
@@ -84,31 +227,75 @@ impl Predictor {
         files: impl IntoIterator<Item = impl Into<PathBuf>>,
         steps: Option<u64>,
     ) -> Result<Evaluation> {
-        let (context, spec, pool) = (&self.context, &*self.spec, &self.context.pool()?);
-        let files = &context.storage.expand(&files.into_iter().map(Into::into).collect::<Vec<_>>())?;
-        let encoder = &Arc::new(Encoder::new(spec, true));
-        let chunks = Chunks::new(rows::input(context, spec, encoder.schema().clone(), false), files.clone());
-        let (network, mut workspace) = (&self.answerer.network, Workspace::default());
-        let evaluator = Evaluator { context, pool, isa: self.answerer.isa, spec, encoder, files, steps };
-        let (evaluation, faults) = evaluator.run(self.global_step, chunks, |examples, logits| {
-            logits.extend(network.logits(pool, examples, &mut workspace));
-        })?;
-        faults.warn(context, spec, "the evaluation data");
-        Ok(evaluation)
+        self.evaluate_with(&EvalRequest { steps, ..EvalRequest::files(files) })
     }
 
-    /// Answers instances, each an object with a member for each field. An answer has Estimator's keys.
+    /// Evaluates as a request says.
+    pub fn evaluate_with(&self, request: &EvalRequest) -> Result<Evaluation> {
+        match &self.kind {
+            Kind::Own(..) if request.output.is_some() || request.task.is_some() => {
+                Err(Error::spec("an output and a task are named only for an imported model"))
+            }
+            Kind::Own(own, spec, _) => own.evaluate(&self.context, spec, request, self.global_step),
+            Kind::Imported(model) => model.evaluate(&self.context, &self.draft, request, self.global_step),
+        }
+    }
+
+    /// Answers instances, each an object with a member for each field or, if the model has one input, its value.
     pub fn predict(&self, instances: &[Value]) -> Result<Vec<Value>> {
-        self.answerer.answer_values(instances)
+        let mut answers = Vec::with_capacity(instances.len());
+        for some in instances.chunks(CHUNK_ROWS) {
+            let first = answers.len() as u64 + 1;
+            let answered = match &self.kind {
+                Kind::Imported(model) => model.answer_values(some, first),
+                Kind::Own(own, _, None) => own.answer_values(some, first, &[])?,
+                Kind::Own(own, _, Some(graph)) => {
+                    match graph.if_needed(&self.context, || some.first().cloned())? {
+                        Some(model) => model.answer_values(some, first),
+                        None => own.answer_values(some, first, &graph.keys)?,
+                    }
+                }
+            };
+            answers.extend(answered.into_values(&self.context)?);
+        }
+        Ok(answers)
+    }
+
+    fn answer_files(
+        &self,
+        instances: &Instances,
+        write: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Predicted> {
+        let (own, spec, graph) = match &self.kind {
+            Kind::Imported(model) => return model.answer_files(&self.context, &self.draft, instances, write),
+            Kind::Own(own, spec, graph) => (Arc::clone(own), spec, graph.clone()),
+        };
+        let (input, keys) =
+            own.input(&self.context, spec, instances, graph.as_ref().map_or(&[], |graph| &graph.keys))?;
+        let (context, settings, more_keys) =
+            (self.context.clone(), spec.input.clone(), instances.keys.clone());
+        let answer = move |chunk: Chunk| {
+            let first =
+                || serde_json::from_slice(chunk.lines().0.first().filter(|_| chunk.names().is_none())?).ok();
+            if let Some(model) =
+                graph.as_ref().map(|graph| graph.if_needed(&context, first)).transpose()?.flatten()
+            {
+                return model.answer_json(chunk, &settings, &more_keys);
+            }
+            let (batch, rejects) = chunk.parse(own.isa);
+            Ok(own.answer(&batch, rejects, &keys))
+        };
+        let (predicted, faults) =
+            answer_files(&self.context, (input, spec.input.skip_limit), &instances.files, answer, write)?;
+        faults.warn(&self.context, spec, "the input");
+        Ok(predicted)
     }
 
     /// Writes a line of JSON for each row of the files, in order.
     pub fn predict_to(&self, instances: &Instances, out: &mut dyn Write) -> Result<Predicted> {
         let failed =
             |cause| Error::new(crate::ErrorKind::Io, format!("cannot write the predictions: {cause}"));
-        let predicted = self.answerer.answer_files(&self.context, &self.spec, instances, |lines| {
-            out.write_all(lines).map_err(failed)
-        })?;
+        let predicted = self.answer_files(instances, &mut |lines| out.write_all(lines).map_err(failed))?;
         out.flush().map_err(failed).map(|()| predicted)
     }
 
@@ -119,8 +306,6 @@ impl Predictor {
         if storage.expand(&instances.files)?.iter().any(is_it) {
             return Err(Error::io("write", path, "it is one of the input files"));
         }
-        storage.put(path, |file| {
-            self.answerer.answer_files(&self.context, &self.spec, instances, |lines| file.write(lines))
-        })
+        storage.put(path, |file| self.answer_files(instances, &mut |lines| file.write(lines)))
     }
 }

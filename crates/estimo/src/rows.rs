@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use estimo_data::{Chunk, Format, Header, Input, Rejects, Schema};
+use estimo_data::{Chunk, Field, Format, Header, Input, Kind, Rejects, Schema};
 use estimo_error::{Error, Result, listed, quoted};
 use estimo_kernels::Isa;
 use estimo_model::encode::{Encoder, Misses};
 use estimo_model::examples::Examples;
-use estimo_model::spec::{ColumnKind, Spec};
+use estimo_model::spec::{ColumnKind, InputSpec, Spec};
 
 use crate::Context;
 
 /// How to read a spec's files. Only training insists that `input.names` means no header.
-pub fn input(context: &Context, spec: &Spec, schema: Schema, is_training: bool) -> Input {
-    let mut options = spec.input.text.clone();
+pub fn input(context: &Context, settings: &InputSpec, schema: Schema, is_training: bool) -> Input {
+    let mut options = settings.text.clone();
     if !is_training && options.header == Header::Refuse {
         options.header = Header::Accept;
     }
@@ -70,7 +70,7 @@ impl Faults {
         self.first.clone().map_or_else(|| no_rows(files), |first| first.at("every row is bad, such as"))
     }
 
-    pub fn warn(&self, context: &Context, spec: &Spec, data: &str) {
+    pub fn warn_of_bad_rows(&self, context: &Context, data: &str) {
         if let Some(first) = &self.first {
             let rows = if self.bad_rows == 1 { "row" } else { "rows" };
             context.warn(format!(
@@ -79,6 +79,10 @@ impl Faults {
                 first.message()
             ));
         }
+    }
+
+    pub fn warn(&self, context: &Context, spec: &Spec, data: &str) {
+        self.warn_of_bad_rows(context, data);
         for (column, misses) in spec.columns.iter().zip(&self.misses) {
             let ColumnKind::Vocabulary(vocabulary) = &column.kind else { continue };
             // A vocabulary that is cut short, or has a place for other words, is meant to miss some.
@@ -106,4 +110,9 @@ pub fn encode(chunk: Chunk, encoder: &Encoder, isa: Isa) -> Encoded {
     let (batch, mut rejects) = chunk.parse(isa);
     let (examples, misses) = encoder.encode(&batch, &mut rejects);
     Encoded { examples, faults: Faults::new(&rejects, misses) }
+}
+
+/// A field that is read as it stands.
+pub fn text_field(name: &str) -> Field {
+    Field { name: name.to_owned(), kind: Kind::Text, split: None, has_default: false }
 }

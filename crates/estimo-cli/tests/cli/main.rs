@@ -2,6 +2,8 @@
 
 mod checkpoints;
 mod columns;
+mod exports;
+mod imported;
 mod input;
 mod models;
 mod prediction;

@@ -112,6 +112,18 @@ impl World {
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
+    /// Copies a file, or a folder with all that is in it.
+    pub fn copy(&self, from: &Path, to: &str) {
+        match std::fs::read(from) {
+            Ok(bytes) => self.write(to, bytes),
+            Err(_) => Storage::default()
+                .list(from)
+                .unwrap()
+                .iter()
+                .for_each(|name| self.copy(&from.join(name), &format!("{to}/{name}"))),
+        }
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
@@ -185,4 +197,25 @@ pub fn assert_close(ours: &[f32], expected: &[f32], tolerance: f32, what: &str) 
     let is_close =
         ours.len() == expected.len() && ours.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
     assert!(is_close, "{what}: {ours:?} against {expected:?}");
+}
+
+pub fn json_lines(path: &Path) -> Vec<Value> {
+    std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Numbers may differ by 1e-5, and by that share of their size.
+#[track_caller]
+pub fn assert_alike(ours: &Value, expected: &Value, what: &str) {
+    match (ours, expected) {
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            a.iter().zip(b).for_each(|(a, b)| assert_alike(a, b, what))
+        }
+        (Value::Object(a), Value::Object(b)) if a.len() == b.len() => {
+            a.iter().for_each(|(key, a)| assert_alike(a, &expected[key], &format!("{what}: {key}")))
+        }
+        _ => match ours.as_f64().zip(expected.as_f64()) {
+            Some((a, b)) => assert!((a - b).abs() <= 1e-5 * (1.0 + b.abs()), "{what}: {a} against {b}"),
+            None => assert_eq!(ours, expected, "{what}"),
+        },
+    }
 }

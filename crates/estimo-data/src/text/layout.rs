@@ -74,16 +74,16 @@ impl Table {
             return Ok(None);
         }
 
-        let lacking = |cells: &[String]| {
-            schema
-                .fields
-                .iter()
-                .filter(|field| !cells.iter().any(|cell| same_name(cell, &field.name)))
-                .count()
+        let has = |cells: &[String], name: &str| cells.iter().any(|cell| same_name(cell, name));
+        let lacking =
+            |cells: &[String]| schema.fields.iter().filter(|field| !has(cells, &field.name)).count();
+        let optional =
+            |cells: &[String]| schema.all_cells.iter().flatten().filter(|name| has(cells, name)).count();
+        let fit = |candidate: &&Candidate| {
+            (lacking(&candidate.cells), std::cmp::Reverse(optional(&candidate.cells)))
         };
-        let header =
-            candidates.iter().min_by_key(|candidate| lacking(&candidate.cells)).unwrap_or(&candidates[0]);
-        let is_header = lacking(&header.cells) == 0;
+        let header = candidates.iter().min_by_key(fit).unwrap_or(&candidates[0]);
+        let is_header = lacking(&header.cells) == 0 && schema.fields.len() + optional(&header.cells) > 0;
         let (first, names, has_header) = match &options.names {
             None => (header, header.cells.clone(), true),
             Some(_) if is_header && options.header == Header::Accept => (header, header.cells.clone(), true),

@@ -39,6 +39,19 @@ pub enum Header {
 }
 
 impl TextOptions {
+    /// A finite number, or NaN for a missing one.
+    pub fn parse_float(&self, cell: &[u8]) -> Result<f32> {
+        crate::numbers::parse_float(cell, self.decimal)
+    }
+
+    /// As [`Self::parse_float`], but in full precision if the number is spelled plainly.
+    pub fn parse_double(&self, cell: &[u8]) -> Result<f64> {
+        let plain = fast_float2::parse(cell.trim_ascii())
+            .ok()
+            .filter(|number: &f64| number.is_finite() && self.decimal != Decimal::Comma);
+        plain.map_or_else(|| self.parse_float(cell).map(f64::from), Ok)
+    }
+
     pub fn set_decimal(&mut self, mark: &str) -> Result<()> {
         self.decimal = match mark {
             "." => Decimal::Point,

@@ -7,7 +7,7 @@ use estimo_kernels::{Isa, find_either};
 
 use super::{Cut, Table};
 use crate::cells::{Cells, check_encoding};
-use crate::{Batch, Kind, Rejects, Schema, Span};
+use crate::{Batch, Column, Kind, Rejects, Schema, Span, Values};
 
 /// Cell `n`, counted across rows, is `text[starts[n]..starts[n + 1] - 1]`.
 struct Grid {
@@ -34,13 +34,17 @@ impl Table {
             None => self.unquote(&text, cut, name),
         };
         let is_utf8 = simdutf8::basic::from_utf8(&text).is_ok();
-        let columns = schema.fields.iter().zip(&self.positions).map(|(field, &position)| {
+        let spans_at = |position: usize, text: &[u8]| {
             let cells = starts[position..].chunks(self.width).zip(starts[position + 1..].chunks(self.width));
             let mut spans: Vec<Span> =
                 cells.map(|(cell, next)| Span { start: cell[0], end: next[0] - 1 }).collect();
             if raw && position + 1 == self.width {
-                spans.iter_mut().for_each(|span| span.end -= u32::from(span.of(&text).ends_with(b"\r")));
+                spans.iter_mut().for_each(|span| span.end -= u32::from(span.of(text).ends_with(b"\r")));
             }
+            spans
+        };
+        let columns = schema.fields.iter().zip(&self.positions).map(|(field, &position)| {
+            let mut spans = spans_at(position, &text);
             if !is_utf8 {
                 check_encoding(&spans, &text, field, &mut rejects);
             }
@@ -54,7 +58,11 @@ impl Table {
             }
             Cells { spans, offsets: None }.into_column(&text, field, self.decimal, &mut rejects)
         });
-        let columns = columns.collect();
+        let mut columns: Vec<Column> = columns.collect();
+        let all = (0..self.width.min(self.names.len())).filter(|_| schema.all_cells.is_some());
+        columns.extend(
+            all.map(|position| Column { values: Values::Text(spans_at(position, &text)), offsets: None }),
+        );
         (Batch { rows: starts.len() / self.width - usize::from(self.width == 1), text, columns }, rejects)
     }
 

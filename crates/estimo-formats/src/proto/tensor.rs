@@ -1,3 +1,4 @@
+use prost::bytes::Bytes;
 use prost::{Enumeration, Message};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
@@ -70,4 +71,34 @@ impl TensorShape {
     pub fn known(&self) -> Option<Vec<usize>> {
         self.dim.iter().map(|dimension| usize::try_from(dimension.size).ok()).collect()
     }
+}
+
+/// Its elements are in `content`, or in the list for its type, whose last value fills what is left.
+#[derive(Clone, PartialEq, Message)]
+pub struct TensorProto {
+    #[prost(enumeration = "DataType", tag = "1")]
+    pub dtype: i32,
+    #[prost(message, required, tag = "2")]
+    pub shape: TensorShape,
+    #[prost(bytes = "bytes", tag = "4")]
+    pub content: Bytes,
+    #[prost(float, repeated, tag = "5")]
+    pub floats: Vec<f32>,
+    #[prost(double, repeated, tag = "6")]
+    pub doubles: Vec<f64>,
+    #[prost(int32, repeated, tag = "7")]
+    pub ints: Vec<i32>,
+    #[prost(bytes = "bytes", repeated, tag = "8")]
+    pub strings: Vec<Bytes>,
+    #[prost(int64, repeated, tag = "10")]
+    pub longs: Vec<i64>,
+    #[prost(bool, repeated, tag = "11")]
+    pub bools: Vec<bool>,
+    /// The bits of 16-bit floats.
+    #[prost(int32, repeated, tag = "13")]
+    pub halves: Vec<i32>,
+    #[prost(uint32, repeated, tag = "16")]
+    pub unsigned_ints: Vec<u32>,
+    #[prost(uint64, repeated, tag = "17")]
+    pub unsigned_longs: Vec<u64>,
 }

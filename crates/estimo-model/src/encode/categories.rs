@@ -7,9 +7,9 @@ use estimo_error::{Error, quoted};
 use hashbrown::HashMap;
 
 use super::Misses;
-use super::hashing::{Buckets, concatenate, fingerprint, fingerprint_integer};
 use super::numbers::NumberReader;
 use crate::spec::{Category, ColumnKind, CrossKey, Vocabulary, trimmed};
+use estimo_kernels::hashing::{Buckets, concatenate, fingerprint, fingerprint_integer};
 
 /// The id of a word that is not in a vocabulary. Lookups drop it, but a cross takes it like any other.
 pub const UNKNOWN: i64 = -1;

@@ -1,7 +1,6 @@
 //! The one path from typed columns to ids and numbers, for training, evaluation and prediction alike.
 
 mod categories;
-pub mod hashing;
 mod learning;
 mod numbers;
 mod targets;
@@ -13,6 +12,7 @@ use categories::{ABSENT, IdRule, Ids};
 use estimo_data::{Batch, Rejects, Schema};
 pub use learning::{Learner, Tally};
 use numbers::NumberReader;
+pub use targets::Classes;
 use targets::Targets;
 
 use crate::examples::{Entry, Examples, LABEL, NO_ID, RowLayout, Slot, WEIGHT};

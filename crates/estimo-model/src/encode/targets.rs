@@ -5,7 +5,7 @@ use estimo_error::{Error, Result, listed, quoted};
 use hashbrown::HashMap;
 
 use super::numbers::NumberReader;
-use crate::spec::{ColumnKind, Normalize, Number, Spec, Task, trimmed};
+use crate::spec::{ColumnKind, Label, Normalize, Number, Spec, Task, trimmed};
 
 pub struct Targets {
     label: LabelReader,
@@ -14,12 +14,11 @@ pub struct Targets {
 
 enum LabelReader {
     Numbers(NumberReader),
-    Classes(Classes),
+    Classes { field: usize, name: String, classes: Classes },
 }
 
-struct Classes {
-    field: usize,
-    name: String,
+/// From a label's text to its class.
+pub struct Classes {
     count: usize,
     vocabulary: Option<Vec<String>>,
     exact: HashMap<Vec<u8>, f32>,
@@ -41,16 +40,13 @@ fn loose(word: &[u8]) -> String {
 }
 
 impl Classes {
-    fn new(spec: &Spec, count: usize, schema: &mut Schema) -> Self {
-        let (name, vocabulary) = (spec.label.field.clone(), spec.label.vocabulary.clone());
-        let field =
-            schema.add(Field { name: name.clone(), kind: Kind::Text, split: None, has_default: false });
-        let mut classes =
-            Self { field, name, count, vocabulary, exact: HashMap::new(), loosely: HashMap::new() };
-        for (class, word) in spec.class_names().iter().enumerate() {
+    pub fn new(label: &Label, count: usize) -> Self {
+        let vocabulary = label.vocabulary.clone();
+        let mut classes = Self { count, vocabulary, exact: HashMap::new(), loosely: HashMap::new() };
+        for (class, word) in label.class_names(count).iter().enumerate() {
             classes.add(word, class as f32);
         }
-        for (alias, word) in &spec.label.aliases {
+        for (alias, word) in &label.aliases {
             if let Ok(class) = classes.class_of(word.as_bytes()) {
                 classes.add(alias, class);
             }
@@ -65,7 +61,7 @@ impl Classes {
     }
 
     #[inline]
-    fn class_of(&self, text: &[u8]) -> Result<f32> {
+    pub fn class_of(&self, text: &[u8]) -> Result<f32> {
         self.exact
             .get(text)
             .or_else(|| self.exact.get(trimmed(text)))
@@ -115,8 +111,20 @@ pub fn weight_number(spec: &Spec) -> Option<Number> {
 impl Targets {
     pub fn new(spec: &Spec, schema: &mut Schema) -> Self {
         let label = match spec.model.task {
-            Task::Binary => LabelReader::Classes(Classes::new(spec, 2, schema)),
-            Task::Classes(count) => LabelReader::Classes(Classes::new(spec, count, schema)),
+            Task::Binary | Task::Classes(_) => {
+                let name = spec.label.field.clone();
+                let field = schema.add(Field {
+                    name: name.clone(),
+                    kind: Kind::Text,
+                    split: None,
+                    has_default: false,
+                });
+                LabelReader::Classes {
+                    field,
+                    name,
+                    classes: Classes::new(&spec.label, spec.model.task.classes()),
+                }
+            }
             Task::Regression(width) => {
                 let split = spec.label.split.clone().or((width > 1).then(|| "||".to_owned()));
                 let reader = NumberReader::new(&plain_number(&spec.label.field, width, split), schema);
@@ -131,13 +139,13 @@ impl Targets {
     }
 
     pub fn labels(&self, batch: &Batch, rejects: &mut Rejects) -> Vec<f32> {
-        let classes = match &self.label {
+        let (field, name, classes) = match &self.label {
             LabelReader::Numbers(reader) => return reader.read(batch, rejects),
-            LabelReader::Classes(classes) => classes,
+            LabelReader::Classes { field, name, classes } => (*field, name, classes),
         };
-        let labels = batch.columns[classes.field].spans().iter().enumerate().map(|(row, span)| {
+        let labels = batch.columns[field].spans().iter().enumerate().map(|(row, span)| {
             let class = classes.class_of(span.of(&batch.text));
-            class.map_err(|cause| rejects.reject(row, Some(&classes.name), cause)).unwrap_or_default()
+            class.map_err(|cause| rejects.reject(row, Some(name), cause)).unwrap_or_default()
         });
         labels.collect()
     }

@@ -6,7 +6,7 @@ use super::block::{Block, Level};
 use super::dense::{Layer, Part};
 
 const MOMENTUM: f32 = 0.999;
-const EPSILON: f32 = 0.001;
+pub const EPSILON: f32 = 0.001;
 
 #[derive(Default)]
 pub struct Statistics {

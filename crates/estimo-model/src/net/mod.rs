@@ -14,6 +14,7 @@ mod variables;
 
 use std::ops::Range;
 
+pub(crate) use batch_norm::EPSILON as NORM_EPSILON;
 use block::Stage;
 use dense::{Layer, Part};
 use estimo_error::Result;

@@ -5,7 +5,7 @@ use estimo_kernels::random::Random;
 
 use super::{Home, Network};
 use crate::blueprint::Start;
-use crate::encode::hashing::fingerprint;
+use estimo_kernels::hashing::fingerprint;
 
 impl Network {
     /// A variable's first values depend on the seed and on its name alone.

@@ -227,7 +227,8 @@ impl Type {
 
 /// What columns need from the rest of the spec.
 pub struct Surroundings<'a> {
-    pub storage: &'a Storage,
+    /// `None` if no file may be read.
+    pub storage: Option<&'a Storage>,
     pub folder: &'a Path,
     pub trim: bool,
 }
@@ -403,7 +404,9 @@ impl Reader<'_> {
         let (key, words) = match (column.peek::<Vec<String>>("values")?, column.peek::<String>("file")?) {
             (Some(_), Some(_)) => return Err(column.error("file", "cannot stand beside `values`")),
             (_, Some(file)) => {
-                let words = read_words(self.around.storage, &self.around.folder.join(file));
+                let storage =
+                    self.around.storage.ok_or_else(|| column.error("file", "cannot stand in an export"))?;
+                let words = read_words(storage, &self.around.folder.join(file));
                 let words = words
                     .map_err(|cause| column.error("file", format!("is unusable: {}", cause.message())))?;
                 ("file", Some(words))

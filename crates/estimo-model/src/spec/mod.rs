@@ -2,6 +2,7 @@
 
 mod changes;
 mod columns;
+mod exporters;
 mod model;
 mod optimizer;
 mod run;
@@ -17,6 +18,7 @@ pub use columns::{
 use estimo_data::read_text;
 use estimo_error::{Error, Result};
 use estimo_storage::Storage;
+pub use exporters::{Exporter, Serving, ServingInput, When};
 pub use model::{Label, ModelSpec, Side, Task};
 pub use optimizer::{Clip, Method, Optimizer, Schedule};
 pub use run::{Cadence, EarlyStopping, EvalSpec, Goal, InputSpec, Patience, TrainSpec, WarmStart};
@@ -45,6 +47,8 @@ pub struct Draft {
     name: String,
     /// What its paths are relative to.
     folder: PathBuf,
+    /// Whether it came with a model that may not be trusted, and so may name no other file.
+    pub is_sealed: bool,
 }
 
 impl Draft {
@@ -62,7 +66,7 @@ impl Draft {
             return Err(Error::spec(format!("{name} is not a spec"))
                 .with_hint("a spec is a YAML map with the keys `label`, `columns` and `model`"));
         }
-        Ok(Self { tree, name: name.to_owned(), folder: folder.to_owned() })
+        Ok(Self { tree, name: name.to_owned(), folder: folder.to_owned(), is_sealed: false })
     }
 
     /// Puts a value, written in YAML, at a dotted path of keys.
@@ -73,6 +77,18 @@ impl Draft {
     /// Whether it is one that estimo wrote.
     pub fn is_resolved(&self) -> bool {
         self.tree.get("format_version").is_some()
+    }
+
+    /// All that applies to an imported model: how its files and its labels are spelled.
+    pub fn check_reading(&self) -> Result<(InputSpec, Option<Label>)> {
+        let mut root = Section::root(&self.name, &self.tree);
+        root.allow(["input", "label"])?;
+        let input = root.section("input", |input| run::read_input(input, &self.folder))?;
+        let has_source =
+            root.node("label").is_some_and(|label| label.text().is_some() || label.get("source").is_some());
+        let label = has_source
+            .then(|| root.section_or_word("label", "source", |label| model::read_label(label, true)));
+        Ok((input, label.transpose()?))
     }
 
     pub fn check(&self, storage: &Storage) -> Result<Spec> {
@@ -89,11 +105,15 @@ impl Draft {
         let folder = &self.folder;
         let input = root.section("input", |input| run::read_input(input, folder))?;
         let label = root.section_or_word("label", "source", |label| model::read_label(label, input.trim))?;
-        let around = columns::Surroundings { storage, folder, trim: input.trim };
+        let around = columns::Surroundings {
+            storage: Some(storage).filter(|_| !self.is_sealed),
+            folder,
+            trim: input.trim,
+        };
         let columns = root.section("columns", |section| columns::read(section, &around))?;
         let model = root.section("model", |section| model::read(section, &columns, &label))?;
         let train = root.section("train", |train| run::read_train(train, folder, model.task, &columns))?;
-        let eval = root.section("eval", |eval| run::read_eval(eval, &train))?;
+        let eval = root.section("eval", |eval| run::read_eval(eval, &train, model.task))?;
         let spec = Spec { input, label, columns, model, train, eval, resolved: Node::map([]) };
         if let Some(column) = spec.used_columns().find(|&at| spec.fields_of(at).contains(&&*spec.label.field))
         {
@@ -150,14 +170,9 @@ impl Spec {
         }
     }
 
-    /// The label's vocabulary, or else the classes' numbers. A regressor has none.
+    /// A regressor has none.
     pub fn class_names(&self) -> Vec<String> {
-        let count = match self.model.task {
-            Task::Binary => 2,
-            Task::Classes(count) => count,
-            Task::Regression(_) => 0,
-        };
-        self.label.vocabulary.clone().unwrap_or_else(|| (0..count).map(|class| class.to_string()).collect())
+        self.label.class_names(self.model.task.classes())
     }
 
     /// Gives a vocabulary column its words.
@@ -182,6 +197,14 @@ impl Spec {
     pub fn set_field_order(&mut self, names: Vec<String>) {
         self.resolved.put(&["input", "field_order"], names.write());
         self.input.field_order = Some(names);
+    }
+
+    /// The spec of an export with these inputs.
+    pub fn for_export(&self, serving: &Serving) -> Self {
+        let mut spec = self.clone();
+        spec.resolved.put(&["eval"], serving.node(self.eval.batch_size));
+        spec.eval.serving = serving.clone();
+        spec
     }
 
     /// The first column that the model needs and that has yet to learn from the training data.

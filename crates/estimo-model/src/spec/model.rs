@@ -24,7 +24,22 @@ pub enum Task {
     Regression(usize),
 }
 
+impl Label {
+    /// Its vocabulary, or else the classes' numbers.
+    pub fn class_names(&self, count: usize) -> Vec<String> {
+        self.vocabulary.clone().unwrap_or_else(|| (0..count).map(|class| class.to_string()).collect())
+    }
+}
+
 impl Task {
+    pub fn classes(self) -> usize {
+        match self {
+            Task::Binary => 2,
+            Task::Classes(count) => count,
+            Task::Regression(_) => 0,
+        }
+    }
+
     /// The logits of one example.
     pub fn units(self) -> usize {
         match self {

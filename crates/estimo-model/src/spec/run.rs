@@ -6,6 +6,7 @@ use estimo_data::{Header, TextOptions};
 use estimo_error::{Result, offer, quoted};
 
 use super::columns::{Column, ColumnKind};
+use super::exporters::{self, Exporter, Serving};
 use super::model::Task;
 use super::section::Section;
 use crate::metrics;
@@ -84,6 +85,10 @@ pub struct EvalSpec {
     pub start_delay_seconds: f64,
     pub steps: Option<u64>,
     pub batch_size: usize,
+    /// What an export takes, unless its exporter says otherwise.
+    pub serving: Serving,
+    /// There is at least one.
+    pub exporters: Vec<Exporter>,
 }
 
 const LARGEST_BATCH: u64 = 1 << 24;
@@ -212,7 +217,7 @@ pub fn read_train(train: &mut Section, folder: &Path, task: Task, columns: &[Col
 }
 
 /// The metric under `metric`, which must be one that the task has.
-fn read_goal(section: &mut Section, task: Task) -> Result<Goal> {
+pub fn read_goal(section: &mut Section, task: Task) -> Result<Goal> {
     let metric = match section.peek::<bool>("metric") {
         Ok(Some(true)) => "average_loss".to_owned(),
         _ => section.peek("metric")?.unwrap_or_else(|| "average_loss".to_owned()),
@@ -277,8 +282,18 @@ fn read_warm_start(train: &Section, folder: &Path, columns: &[Column]) -> Result
     })
 }
 
-pub fn read_eval(eval: &mut Section, train: &TrainSpec) -> Result<EvalSpec> {
-    eval.allow(["every_steps", "every_secs|throttle_secs", "start_delay_secs", "steps", "batch_size"])?;
+pub fn read_eval(eval: &mut Section, train: &TrainSpec, task: Task) -> Result<EvalSpec> {
+    eval.allow([
+        "every_steps",
+        "every_secs|throttle_secs",
+        "start_delay_secs",
+        "steps",
+        "batch_size",
+        "serving_input",
+        "keys",
+        "exporters",
+    ])?;
+    let serving = exporters::read_serving(eval, &Serving::default())?;
     let stops_early = train.early_stopping.is_some();
     let cadence = match cadence(eval, "every_steps", "every_secs")? {
         Some(Cadence::Seconds(_)) if stops_early => {
@@ -295,5 +310,7 @@ pub fn read_eval(eval: &mut Section, train: &TrainSpec) -> Result<EvalSpec> {
         start_delay_seconds: seconds(eval, "start_delay_secs")?.unwrap_or(0.0),
         steps: eval.count("steps", None)?,
         batch_size: batch_size(eval, train.batch_size as u64)?,
+        exporters: exporters::read(eval, &serving, task)?,
+        serving,
     })
 }

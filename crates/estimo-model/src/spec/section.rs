@@ -281,12 +281,44 @@ impl<'a> Section<'a> {
         let Some(word) = self.node(key).filter(|node| node.text().is_some()) else {
             return self.section(key, read);
         };
-        let entry = Entry { key: main_key.to_owned(), line: word.line, node: word.clone() };
-        let node = Value::Map(vec![entry]).into();
-        let mut section = self.below(key, &node);
-        let value = read(&mut section)?;
-        self.keep(key, section.resolved);
+        let (value, resolved) = self.read_item(key, word, main_key, read)?;
+        self.keep(key, resolved);
         Ok(value)
+    }
+
+    fn read_item<T>(
+        &self,
+        key: &str,
+        node: &Node,
+        main_key: &str,
+        read: impl FnOnce(&mut Section) -> Result<T>,
+    ) -> Result<(T, Node)> {
+        let entry = |_| Entry { key: main_key.to_owned(), line: node.line, node: node.clone() };
+        let map = node.text().map(entry).map(|entry| Node::from(Value::Map(vec![entry])));
+        self.check(
+            key,
+            map.is_some() || matches!(node.value, Value::Map(_)),
+            "must hold words, or maps of keys and values",
+        )?;
+        let mut section = self.below(key, map.as_ref().unwrap_or(node));
+        Ok((read(&mut section)?, section.resolved))
+    }
+
+    /// As [`Self::section_or_word`], for each item of a list. A lone item is a list of one.
+    pub fn items<T>(
+        &mut self,
+        key: &str,
+        main_key: &str,
+        read: impl Fn(&mut Section) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let Some(node) = self.node(key) else { return Ok(Vec::new()) };
+        let items = if let Value::List(items) = &node.value { items } else { std::slice::from_ref(node) };
+        let (values, resolved) = items
+            .iter()
+            .map(|item| self.read_item(key, item, main_key, &read))
+            .collect::<Result<(_, _)>>()?;
+        self.keep(key, Value::List(resolved).into());
+        Ok(values)
     }
 
     pub fn into_resolved(self) -> Node {

@@ -1,5 +1,6 @@
 //! Training, with its evaluations and checkpoints.
 
+mod exporters;
 mod feed;
 mod order;
 mod run;
@@ -19,7 +20,7 @@ use crate::{Context, Metrics, Spec};
 /// A run of training in a job folder.
 ///
 /// If the folder holds a checkpoint, the run resumes at the row where that one stopped, and does what is left
-/// of the spec's epochs or steps. It always ends with a checkpoint and an evaluation.
+/// of the spec's epochs or steps. It always ends with a checkpoint, an evaluation and an export.
 ///
 /// ```no_run
 /// use estimo::{Context, Spec, Trainer};
@@ -60,7 +61,7 @@ pub struct TrainReport {
     pub examples_per_second: f64,
     /// Of the final evaluation.
     pub metrics: Metrics,
-    /// The export of the final model, if there is one.
+    /// The export of the final model or, with only a `best` exporter, of the best one.
     pub export_dir: Option<PathBuf>,
     /// The rows in the final evaluation.
     pub eval_examples: u64,
@@ -94,7 +95,7 @@ impl Trainer {
         Self { eval_files: files.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Starts a new model from a checkpoint's prefix, or from a folder that holds one.
+    /// Starts a new model from a checkpoint's prefix, a folder that holds one, or an export.
     pub fn warm_start_from(self, checkpoint: impl Into<PathBuf>) -> Self {
         Self { warm_start_from: Some(checkpoint.into()), ..self }
     }

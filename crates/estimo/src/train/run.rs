@@ -14,6 +14,7 @@ use estimo_model::examples::Examples;
 use estimo_model::spec::{Cadence, Spec};
 
 use super::TrainReport;
+use super::exporters::Exporters;
 use super::feed::{Feed, Source};
 use super::saver::Saver;
 use super::state::State;
@@ -81,6 +82,7 @@ struct Run<'a, M> {
     state: State,
     batch: Examples,
     saver: Saver,
+    exporters: Exporters,
     events: EventLog,
     eval_events: EventLog,
     evaluation: Option<Evaluation>,
@@ -97,6 +99,7 @@ pub fn run(setup: &Setup, model: &mut impl Model, state: State, watch: Stopwatch
         state,
         batch: Examples::new(Arc::clone(setup.encoder.layout())),
         saver: Saver::new(step),
+        exporters: Exporters::new(setup, step)?,
         events: EventLog::new(storage, folder, step + 1),
         eval_events: EventLog::new(storage, &folder.join("eval"), step + 1),
         evaluation: None,
@@ -136,13 +139,14 @@ impl<M: Model> Run<'_, M> {
         }
         let evaluation = self.evaluate()?;
         self.eval_events.flush()?;
+        let export_dir = self.exporters.export(self.setup, self.model, &evaluation, true)?;
         Ok(TrainReport {
             global_step: self.state.global_step,
             examples: self.examples,
             seconds,
             examples_per_second: self.examples as f64 / seconds,
             metrics: evaluation.metrics,
-            export_dir: None,
+            export_dir,
             eval_examples: evaluation.examples,
             skipped_rows: self.skipped_rows,
             stopped_early,
@@ -288,8 +292,11 @@ impl<M: Model> Run<'_, M> {
     fn evaluate_on_schedule(&mut self) -> Result<()> {
         self.check_last_update()?;
         self.state.evaluation_due = true;
-        // The training so far is not lost to a bad evaluation file.
-        let evaluation = self.evaluate().or_else(|cause| self.save().and(Err(cause)))?;
+        // The training so far is not lost to a bad evaluation file, or to an export that fails.
+        let exported = self.evaluate().and_then(|evaluation| {
+            self.exporters.export(self.setup, self.model, &evaluation, false).map(|_| evaluation)
+        });
+        let evaluation = exported.or_else(|cause| self.save().and(Err(cause)))?;
         (self.state.evaluation_due, self.evaluated_at) = (false, Instant::now());
         self.setup.context.report(Progress::Evaluated(&evaluation));
         if let Some(rule) = &self.setup.spec.train.early_stopping {
@@ -313,7 +320,8 @@ impl<M: Model> Run<'_, M> {
         let Data { files, index } = eval.as_ref().unwrap_or(train);
         let source = Arc::clone(index);
         let chunks = (0..index.chunks()).map(move |number| source.read(number));
-        let evaluator = Evaluator { context, pool, isa: *isa, spec, encoder, files, steps: spec.eval.steps };
+        let evaluator =
+            Evaluator { context, pool, isa: *isa, spec, encoder, files, steps: spec.eval.steps, by: None };
         let (evaluation, faults) = evaluator
             .run(step, chunks, |examples, logits| logits.extend(self.model.logits(pool, examples)))?;
         if self.evaluation.is_none() && eval.is_some() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use estimo_data::{Index, Input};
 use estimo_error::{Error, Result, listed};
+use estimo_graph::tensorflow::VARIABLES;
 use estimo_kernels::{Isa, Pool};
 use estimo_model::blueprint::Blueprint;
 use estimo_model::encode::{Encoder, Learner, Tally};
@@ -16,9 +17,10 @@ use estimo_model::{Canned, Model};
 use super::run::{Data, Setup, Stopwatch};
 use super::state::State;
 use super::{TrainReport, Trainer};
-use crate::Context;
 use crate::job_folder::{JobFolder, SPEC_FILE};
+use crate::locate::{Located, locate};
 use crate::rows::{self, Faults};
+use crate::{Context, exports};
 
 pub fn start(trainer: &Trainer) -> Result<TrainReport> {
     let (context, storage) = (&trainer.context, &trainer.context.storage);
@@ -61,9 +63,9 @@ pub fn start(trainer: &Trainer) -> Result<TrainReport> {
 
     let mut watch = Stopwatch::start();
     let schema = Encoder::new(&spec, true).schema().clone();
-    let input = rows::input(context, &spec, schema.clone(), true);
+    let input = rows::input(context, &spec.input, schema.clone(), true);
     let train = Data::index(context, &input, train_files)?;
-    let eval_input = rows::input(context, &spec, schema, false);
+    let eval_input = rows::input(context, &spec.input, schema, false);
     let index_eval =
         || (!eval_files.is_empty()).then(|| Data::index(context, &eval_input, eval_files)).transpose();
     let eval = watch.without(index_eval)?;
@@ -185,7 +187,20 @@ struct WarmSource {
 
 impl WarmSource {
     fn find(context: &Context, path: &Path) -> Result<Self> {
-        let (folder, chosen) = JobFolder::around(&context.storage, path)?;
+        let storage = &context.storage;
+        if let Ok(Located::Export(export)) = locate(storage, path) {
+            let spec =
+                exports::read_own(storage, &export)?.map(|(draft, _)| draft.check(storage)).transpose()?;
+            // A folder of TensorFlow's has both, and its checkpoints have the optimizer's state.
+            if JobFolder::new(storage, path).checkpoints()?.is_empty() {
+                return Ok(Self {
+                    folder: JobFolder::new(storage, &export),
+                    chosen: Some(export.join(VARIABLES)),
+                    spec,
+                });
+            }
+        }
+        let (folder, chosen) = JobFolder::around(storage, path)?;
         if chosen.is_none() && folder.checkpoints()?.is_empty() {
             return Err(folder
                 .no_model()

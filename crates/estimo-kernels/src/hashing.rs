@@ -53,7 +53,7 @@ impl Buckets {
 
 #[cfg(test)]
 mod tests {
-    use estimo_kernels::random::Random;
+    use crate::random::Random;
 
     #[test]
     fn buckets_give_the_remainder() {

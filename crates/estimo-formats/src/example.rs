@@ -1,0 +1,121 @@
+//! `tf.Example`.
+
+use prost::encoding::encode_varint;
+
+use crate::proto::DataType;
+use crate::wire::{self, Malformed, Wire};
+
+/// One feature's list of values, not yet decoded.
+#[derive(Clone, Copy)]
+pub struct Feature<'a> {
+    /// `String`, `Float` or `Int64`.
+    pub dtype: DataType,
+    list: &'a [u8],
+}
+
+/// Calls `take` with each feature's name, and its list unless it has none. Of a repeated name, the last counts.
+pub fn read<'a>(
+    mut example: &'a [u8],
+    mut take: impl FnMut(&'a [u8], Option<Feature<'a>>),
+) -> Result<(), Malformed> {
+    while let Some(field) = wire::next_field(&mut example)? {
+        let (1, Wire::Delimited(mut entries)) = field else { continue };
+        while let Some(entry) = wire::next_field(&mut entries)? {
+            let (1, Wire::Delimited(entry)) = entry else { return Err(Malformed) };
+            let feature = match wire::next_field(&mut wire::find(entry, 2)?)? {
+                None => None,
+                Some((kind @ 1..=3, Wire::Delimited(list))) => {
+                    let dtype = [DataType::String, DataType::Float, DataType::Int64][kind as usize - 1];
+                    Some(Feature { dtype, list })
+                }
+                Some(_) => return Err(Malformed),
+            };
+            take(wire::find(entry, 1)?, feature);
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Feature<'a> {
+    pub fn texts(mut self, mut take: impl FnMut(&'a [u8])) -> Result<(), Malformed> {
+        while let Some(field) = wire::next_field(&mut self.list)? {
+            let (1, Wire::Delimited(text)) = field else { return Err(Malformed) };
+            take(text);
+        }
+        Ok(())
+    }
+
+    pub fn floats(mut self, out: &mut Vec<f32>) -> Result<(), Malformed> {
+        while let Some(field) = wire::next_field(&mut self.list)? {
+            let (1, Wire::Delimited(bytes) | Wire::Fixed(bytes)) = field else { return Err(Malformed) };
+            let (floats, []) = bytes.as_chunks() else { return Err(Malformed) };
+            out.extend(floats.iter().copied().map(f32::from_le_bytes));
+        }
+        Ok(())
+    }
+
+    pub fn integers(mut self, out: &mut Vec<i64>) -> Result<(), Malformed> {
+        while let Some(field) = wire::next_field(&mut self.list)? {
+            match field {
+                (1, Wire::Varint(integer)) => out.push(integer as i64),
+                (1, Wire::Delimited(mut packed)) => {
+                    while !packed.is_empty() {
+                        out.push(wire::varint(&mut packed)? as i64);
+                    }
+                }
+                _ => return Err(Malformed),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes examples one after another.
+#[derive(Default)]
+pub struct ExampleWriter {
+    entries: Vec<u8>,
+    inner: Vec<u8>,
+    outer: Vec<u8>,
+}
+
+impl ExampleWriter {
+    pub fn texts<'a>(&mut self, name: &str, texts: impl IntoIterator<Item = &'a [u8]>) {
+        texts.into_iter().for_each(|text| wire::append(&mut self.inner, 1, text));
+        self.end_list(name, 1);
+    }
+
+    pub fn floats(&mut self, name: &str, floats: &[f32]) {
+        wire::append(&mut self.inner, 1, bytemuck::cast_slice(floats));
+        self.end_list(name, 2);
+    }
+
+    pub fn integers(&mut self, name: &str, integers: &[i64]) {
+        integers.iter().for_each(|&integer| encode_varint(integer as u64, &mut self.inner));
+        self.wrap(1);
+        self.end_list(name, 3);
+    }
+
+    /// Makes what is written so far a field of a new message.
+    fn wrap(&mut self, number: u8) {
+        self.outer.clear();
+        wire::append(&mut self.outer, number, &self.inner);
+        std::mem::swap(&mut self.inner, &mut self.outer);
+    }
+
+    fn end_list(&mut self, name: &str, kind: u8) {
+        self.wrap(kind);
+        self.outer.clear();
+        wire::append(&mut self.outer, 1, name.as_bytes());
+        wire::append(&mut self.outer, 2, &self.inner);
+        wire::append(&mut self.entries, 1, &self.outer);
+        self.inner.clear();
+    }
+
+    /// The example with the features that were added since the last one.
+    pub fn finish(&mut self) -> &[u8] {
+        self.outer.clear();
+        wire::append(&mut self.outer, 1, &self.entries);
+        self.entries.clear();
+        &self.outer
+    }
+}

@@ -1,0 +1,104 @@
+//! Arithmetic on sparse tensors.
+
+use estimo_error::Result;
+use itertools::Itertools;
+
+use super::segments::{Combiner, indices, scatter, scatter_nd};
+use super::sparse::Sparse;
+use super::{Args, Kernel, Op, Site, binary, many, matmul, one, op, plain};
+use crate::tensor::{Fold, shape};
+use crate::{DataType, Shape, Tensor};
+
+/// Folds the values that have equal keys. Returns the distinct keys in order, end to end, and their results.
+fn grouped(keys: &[Vec<i64>], values: &Tensor, combiner: Combiner) -> Result<(Vec<i64>, Tensor)> {
+    let order = (0..keys.len()).sorted_by_key(|&at| &keys[at]).collect_vec();
+    let (mut distinct, mut groups): (Vec<&Vec<i64>>, _) = (Vec::new(), Vec::new());
+    for key in order.iter().map(|&at| &keys[at]) {
+        distinct.extend(Some(key).filter(|key| distinct.last() != Some(key)));
+        groups.push(distinct.len() as i64 - 1);
+    }
+    let results = combiner.combine_sorted(&values.take_rows(&order, &[order.len()])?, &groups, None)?;
+    Ok((distinct.into_iter().flatten().copied().collect(), results))
+}
+
+fn add(a: &Args) -> Result<[Tensor; 3]> {
+    let (first, second) = (Sparse::new(&a[0], &a[1], &a[2])?, Sparse::new(&a[3], &a[4], &a[5])?);
+    ensure!(first.shape == second.shape, "the sparse shapes {:?} and {:?} differ", first.shape, second.shape);
+    let keys = first.entries().chain(second.entries()).map(<[i64]>::to_vec).collect_vec();
+    let (indices, sums) = grouped(&keys, &Tensor::concat(&[&a[1], &a[4]], 0)?, Combiner::named("Sum"))?;
+    let (sizes, least) = (sums.cast(DataType::Double)?, *a[6].cast(DataType::Double)?.only::<f64>()?);
+    let kept =
+        sizes.values::<f64>()?.iter().positions(|sum| sum.abs() >= least || sum.is_nan()).collect_vec();
+    let indices = Tensor::new(&[sums.count(), first.rank()], indices);
+    Ok([indices.take_rows(&kept, &[kept.len()])?, sums.take_rows(&kept, &[kept.len()])?, a[2].clone()])
+}
+
+fn reduce(site: &Site) -> Result<Kernel> {
+    let (combiner, keeps, stays_sparse) =
+        (Combiner::named(&site.op), site.flag("keep_dims")?, site.op.ends_with("Sparse"));
+    many(move |a| {
+        let sparse = Sparse::new(&a[0], &a[1], &a[2])?;
+        let reduced: Shape =
+            a[3].ints()?.iter().map(|&axis| shape::axis(axis, sparse.rank())).collect::<Result<_>>()?;
+        let axes = (0..sparse.rank()).filter(|axis| keeps || !reduced.contains(axis)).collect_vec();
+        let shape: Shape =
+            axes.iter().map(|axis| if reduced.contains(axis) { 1 } else { sparse.shape[*axis] }).collect();
+        let key = |index: &[i64]| {
+            axes.iter().map(|axis| if reduced.contains(axis) { 0 } else { index[*axis] }).collect()
+        };
+        let (indices, results) = grouped(&sparse.entries().map(key).collect_vec(), &a[1], combiner)?;
+        let indices = Tensor::new(&[results.count(), axes.len()], indices);
+        Ok(match stays_sparse {
+            true => vec![indices, results, Tensor::of_sizes(&shape)],
+            false => vec![scatter_nd(&Tensor::zeros(a[1].dtype(), &shape)?, &indices, &results, Fold::Sum)?],
+        })
+    })
+}
+
+/// The dense operand's value at each entry, with broadcasting.
+fn at_entries(a: &Args) -> Result<Tensor> {
+    let (sparse, sizes) = (Sparse::new(&a[0], &a[1], &a[2])?, a[3].shape());
+    ensure!(
+        shape::broadcast(&sparse.shape, sizes)? == sparse.shape,
+        "{sizes:?} does not fit the sparse shape {:?}",
+        sparse.shape
+    );
+    let place = |index: &[i64]| {
+        let own = index[index.len() - sizes.len()..]
+            .iter()
+            .zip(sizes)
+            .map(|(&at, &size)| if size == 1 { 0 } else { at });
+        shape::flat_index(&own.collect_vec(), sizes)
+    };
+    a[3].take(&sparse.entries().map(place).collect::<Result<Vec<_>>>()?, 1, None, a[1].shape())
+}
+
+fn times_dense(site: &Site) -> Result<Kernel> {
+    let (own, flips) = (usize::from(site.flag("adjoint_a")?), site.flag("adjoint_b")?);
+    one(move |a| {
+        let (sparse, dense) = (Sparse::new(&a[0], &a[1], &a[2])?, matmul::flipped(&a[3], flips)?);
+        let [depth, width] = dense.dims()?;
+        ensure!(
+            sparse.rank() == 2 && sparse.shape[1 - own] == depth,
+            "{:?} and {:?} cannot be multiplied",
+            sparse.shape,
+            dense.shape()
+        );
+        let along = |axis: usize| {
+            indices(&sparse.entries().map(|index| index[axis]).collect_vec(), sparse.shape[axis])
+        };
+        let terms = binary::multiply(&dense.take_rows(&along(1 - own)?, a[1].shape())?, &a[1].expanded(1)?)?;
+        let start = Tensor::zeros(dense.dtype(), &[sparse.shape[own], width])?;
+        scatter(&start, &terms, &along(own)?, width, Fold::Sum)
+    })
+}
+
+pub const OPS: &[Op] = &[
+    op("SparseAdd", 7, |_| many(add)),
+    op("SparseReduceSum SparseReduceMax SparseReduceSumSparse SparseReduceMaxSparse", 4, reduce),
+    plain("SparseDenseCwiseAdd", 4, |a| binary::add(&a[1], &at_entries(a)?)),
+    plain("SparseDenseCwiseMul", 4, |a| binary::multiply(&a[1], &at_entries(a)?)),
+    plain("SparseDenseCwiseDiv", 4, |a| binary::divide(&a[1], &at_entries(a)?)),
+    plain("SparseTensorDenseAdd", 4, |a| scatter_nd(&a[3], &a[0], &a[1], Fold::Sum)),
+    op("SparseTensorDenseMatMul", 4, times_dense),
+];

@@ -1,0 +1,156 @@
+//! Between types, and to and from stored bytes.
+
+use std::sync::Arc;
+
+use bytemuck::{cast_slice, pod_collect_to_vec};
+use estimo_error::Result;
+use estimo_formats::proto::{TensorProto, TensorShape};
+use half::{bf16, f16};
+
+use super::{Data, Element, Tensor, Text, shape};
+use crate::DataType;
+
+fn mapped<T: Copy, U>(values: &[T], change: impl Fn(T) -> U) -> Vec<U> {
+    values.iter().map(|&value| change(value)).collect()
+}
+
+impl Tensor {
+    /// Gives new values a narrower type of their kind, wrapping or rounding them. Any other type changes nothing.
+    pub fn narrow_to(mut self, dtype: DataType) -> Self {
+        use DataType::*;
+        if dtype == self.dtype {
+            return self;
+        }
+        match (Arc::get_mut(&mut self.data), dtype) {
+            (Some(Data::Int(values)), Int8 | Int16 | Int32 | Int64) => {
+                let unused = 64 - 8 * dtype.size().unwrap_or(8);
+                values.iter_mut().for_each(|value| *value = *value << unused >> unused);
+            }
+            (Some(Data::Int(values)), Uint8 | Uint16 | Uint32 | Uint64) => {
+                let mask = (u64::MAX >> (64 - 8 * dtype.size().unwrap_or(8))) as i64;
+                values.iter_mut().for_each(|value| *value &= mask);
+            }
+            (Some(Data::F32(values)), Half) => values.iter_mut().for_each(|x| *x = f16::from_f32(*x).into()),
+            (Some(Data::F32(values)), Bfloat16) => {
+                values.iter_mut().for_each(|x| *x = bf16::from_f32(*x).into())
+            }
+            _ => return self,
+        }
+        Self { dtype, ..self }
+    }
+
+    pub fn cast(&self, dtype: DataType) -> Result<Self> {
+        use DataType::*;
+        if dtype == self.dtype {
+            return Ok(self.clone());
+        }
+        let (shape, is_unsigned) = (self.shape(), self.dtype == Uint64);
+        macro_rules! to {
+            ($type:ty) => {
+                match self.data() {
+                    Data::F32(values) => Self::new(shape, mapped(values, |x| x as $type)),
+                    Data::F64(values) => Self::new(shape, mapped(values, |x| x as $type)),
+                    Data::Int(values) if is_unsigned => {
+                        Self::new(shape, mapped(values, |x| x as u64 as $type))
+                    }
+                    Data::Int(values) => Self::new(shape, mapped(values, |x| x as $type)),
+                    Data::Bool(values) => Self::new(shape, mapped(values, |x| u8::from(x) as $type)),
+                    _ => return Err(self.unexpected("numbers")),
+                }
+            };
+        }
+        let wide = match dtype {
+            Float | Half | Bfloat16 => to!(f32),
+            Double => to!(f64),
+            Int8 | Int16 | Int32 | Int64 | Uint8 | Uint16 | Uint32 | Uint64 => to!(i64),
+            Bool => {
+                with_numbers!(self, values => Self::new(shape, mapped(values, |x| super::Number::to_f64(x) != 0.0)))
+            }
+            _ => bail!("{} cannot be cast to {}", self.dtype.name(), dtype.name()),
+        };
+        Ok(wide.narrow_to(dtype))
+    }
+
+    /// Zeros, or empty strings.
+    pub(crate) fn zeros(dtype: DataType, shape: &[usize]) -> Result<Self> {
+        let zero =
+            if dtype == DataType::String { Self::scalar(Text::default()) } else { Self::scalar(false) };
+        zero.cast(dtype)?.broadcast_to(shape)
+    }
+
+    /// From little-endian elements.
+    pub(crate) fn from_bytes(dtype: DataType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
+        use DataType::*;
+        let Some(size) = dtype.size() else { bail!("estimo has no tensors of {}", dtype.name()) };
+        let count = shape::room_beyond(shape, bytes.len())?;
+        ensure!(
+            count * size == bytes.len(),
+            "{} bytes are not {} of the shape {shape:?}",
+            bytes.len(),
+            dtype.name()
+        );
+        let wide = match dtype {
+            Float => Self::new::<f32>(shape, pod_collect_to_vec(bytes)),
+            Double => Self::new::<f64>(shape, pod_collect_to_vec(bytes)),
+            Half => {
+                Self::new(shape, mapped(&pod_collect_to_vec(bytes), |bits| f16::from_bits(bits).to_f32()))
+            }
+            Bfloat16 => {
+                Self::new(shape, mapped(&pod_collect_to_vec(bytes), |bits| bf16::from_bits(bits).to_f32()))
+            }
+            Bool => Self::new(shape, mapped(bytes, |byte| byte != 0)),
+            Int8 | Uint8 => Self::new(shape, mapped(bytes, i64::from)),
+            Int16 | Uint16 => Self::new(shape, mapped::<u16, _>(&pod_collect_to_vec(bytes), i64::from)),
+            Int32 | Uint32 => Self::new(shape, mapped::<u32, _>(&pod_collect_to_vec(bytes), i64::from)),
+            Int64 | Uint64 => Self::new::<i64>(shape, pod_collect_to_vec(bytes)),
+            _ => bail!("estimo has no tensors of {}", dtype.name()),
+        };
+        Ok(wide.narrow_to(dtype))
+    }
+
+    pub(crate) fn from_proto(proto: &TensorProto) -> Result<Self> {
+        use DataType::*;
+        let sizes: Vec<i64> = proto.shape.dim.iter().map(|dimension| dimension.size).collect();
+        let (dtype, shape) = (proto.dtype(), &*shape::sizes(&sizes)?);
+        if !proto.content.is_empty() {
+            return Self::from_bytes(dtype, shape, &proto.content);
+        }
+        fn filled<T: Element>(shape: &[usize], mut values: Vec<T>) -> Result<Tensor> {
+            let count = shape::room_beyond(shape, values.len())?;
+            ensure!(values.len() <= count, "a constant of the shape {shape:?} has {} values", values.len());
+            values.resize(count, values.last().cloned().unwrap_or_default());
+            Ok(Tensor::new(shape, values))
+        }
+        let wide = match dtype {
+            Float => filled(shape, proto.floats.clone()),
+            Double => filled(shape, proto.doubles.clone()),
+            Half => filled(shape, mapped(&proto.halves, |bits| f16::from_bits(bits as u16).to_f32())),
+            Bfloat16 => filled(shape, mapped(&proto.halves, |bits| bf16::from_bits(bits as u16).to_f32())),
+            Bool => filled(shape, proto.bools.clone()),
+            String => filled(shape, proto.strings.iter().map(Text::new).collect()),
+            Int8 | Uint8 | Int16 | Uint16 | Int32 => filled(shape, mapped(&proto.ints, i64::from)),
+            Int64 => filled(shape, proto.longs.clone()),
+            Uint32 => filled(shape, mapped(&proto.unsigned_ints, i64::from)),
+            Uint64 => filled(shape, mapped(&proto.unsigned_longs, |value| value as i64)),
+            _ => bail!("estimo has no constants of {}", dtype.name()),
+        };
+        Ok(wide?.narrow_to(dtype))
+    }
+
+    pub(crate) fn to_proto(&self) -> Result<TensorProto> {
+        let shape = TensorShape::of(self.shape().iter().map(|&size| size as i64));
+        let mut proto = TensorProto { dtype: self.dtype as i32, shape, ..TensorProto::default() };
+        match (self.data(), self.dtype) {
+            (Data::F32(values), DataType::Float) => proto.content = cast_slice(values).to_vec().into(),
+            (Data::F64(values), _) => proto.doubles = values.clone(),
+            (Data::Int(values), DataType::Int32) => proto.ints = mapped(values, |value| value as i32),
+            (Data::Int(values), DataType::Int64) => proto.longs = values.clone(),
+            (Data::Bool(values), _) => proto.bools = values.clone(),
+            (Data::Text(values), _) => {
+                proto.strings = values.iter().map(|text| text.to_vec().into()).collect()
+            }
+            _ => bail!("a constant of {} cannot be written", self.dtype.name()),
+        }
+        Ok(proto)
+    }
+}

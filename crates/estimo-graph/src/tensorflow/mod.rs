@@ -1,0 +1,146 @@
+//! TensorFlow's SavedModel.
+
+mod attributes;
+mod import;
+mod loops;
+mod state;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use estimo_error::{Error, Result, listed, offer, quoted};
+use estimo_formats::bundle::{Bundle, index_path};
+use estimo_formats::proto::{self, MetaGraph, TensorInfo};
+use estimo_kernels::Isa;
+use estimo_storage::Storage;
+use import::{Feed, Importer, Scope};
+use prost::Message;
+pub use write::{Export, Method};
+
+use crate::passes::{self, Resources};
+use crate::{Batching, Signature, SignatureInfo, TensorSpec};
+
+/// The file that makes a folder a SavedModel.
+pub const GRAPH_FILE: &str = "saved_model.pb";
+/// The prefix of its tensor bundle.
+pub const VARIABLES: &str = "variables/variables";
+/// Protobuf's own limit.
+pub const LARGEST_GRAPH: u64 = 2 << 30;
+
+pub struct SavedModel {
+    storage: Storage,
+    folder: PathBuf,
+    meta: MetaGraph,
+    scope: Scope,
+}
+
+fn spec_of((name, info): (&String, &TensorInfo)) -> TensorSpec {
+    let batching = if info.sparse.is_some() { Batching::Sparse } else { Batching::Stacked };
+    TensorSpec {
+        name: name.clone(),
+        dtype: info.dtype(),
+        shape: info.shape.as_ref().and_then(attributes::sizes),
+        batching,
+    }
+}
+
+impl SavedModel {
+    pub fn open(storage: &Storage, folder: &Path) -> Result<Self> {
+        let path = folder.join(GRAPH_FILE);
+        let damaged = |cause: &str| Error::damaged(format!("{} is damaged: {cause}", path.display()));
+        let bytes = prost::bytes::Bytes::from(storage.read(&path, LARGEST_GRAPH)?);
+        let mut graphs = proto::SavedModel::decode(bytes)
+            .map_err(|_| damaged("it is cut short, or is no SavedModel"))?
+            .meta_graphs;
+        // Those with more tags are for GPUs or TPUs.
+        graphs.sort_by_key(|meta| meta.info.tags.len());
+        let Some(at) = graphs.iter().position(|meta| meta.info.tags.iter().any(|tag| tag == "serve")) else {
+            let tags: Vec<String> = graphs.iter().map(|meta| meta.info.tags.join(",")).collect();
+            return Err(match tags.is_empty() {
+                true => damaged("it holds no graph"),
+                false => Error::model(format!(
+                    "{} has no graph with the tag `serve`, only {}",
+                    path.display(),
+                    listed(&tags)
+                ))
+                .with_hint("export the model for serving"),
+            });
+        };
+        let mut meta = graphs.swap_remove(at);
+        let scope = Scope::new(std::mem::take(&mut meta.graph.node), None)
+            .map_err(|cause| damaged(cause.message()))?;
+        Ok(Self { storage: storage.clone(), folder: folder.to_owned(), meta, scope })
+    }
+
+    pub fn tensorflow_version(&self) -> &str {
+        &self.meta.info.tensorflow_version
+    }
+
+    pub fn signatures(&self) -> Vec<SignatureInfo> {
+        let public = self.meta.signatures.iter().filter(|(name, _)| !name.starts_with("__"));
+        let described = public.map(|(name, signature)| SignatureInfo {
+            name: name.clone(),
+            method: signature.method_name.clone(),
+            inputs: signature.inputs.iter().map(spec_of).collect(),
+            outputs: signature.outputs.iter().map(spec_of).collect(),
+        });
+        described.collect()
+    }
+
+    /// Its stored variables, if it has any.
+    pub fn variables(&self) -> Result<Option<Bundle>> {
+        let prefix = self.folder.join(VARIABLES);
+        self.storage.exists(&index_path(&prefix)).then(|| Bundle::open(&self.storage, &prefix)).transpose()
+    }
+
+    /// The one with this name. By default `serving_default`, or else the only one, or else `predict`.
+    pub fn choose(&self, name: Option<&str>) -> Result<SignatureInfo> {
+        let all = self.signatures();
+        let named = |name: &str| all.iter().find(|signature| signature.name == name);
+        let usual =
+            || named("serving_default").or(all.first().filter(|_| all.len() == 1)).or(named("predict"));
+        name.map_or_else(usual, named).cloned().ok_or_else(|| {
+            let (place, names) = (self.folder.display(), all.iter().map(|signature| &*signature.name));
+            match name {
+                _ if all.is_empty() => Error::model(format!("{place} has no signatures"))
+                    .with_hint("export it with a serving signature"),
+                Some(name) => Error::model(format!("{place} has no signature {}", quoted(name)))
+                    .with_hint(offer(name, names)),
+                None => Error::model(format!("{place} has no default signature"))
+                    .with_hint(format!("give --signature-name: {}", listed(&names.collect::<Vec<_>>()))),
+            }
+        })
+    }
+
+    /// Reads the variables and fills the tables that a signature needs, and no others.
+    pub fn load(&self, name: Option<&str>, isa: Isa) -> Result<Signature> {
+        let info = self.choose(name)?;
+        let place = format!("{}, signature {}", self.folder.display(), quoted(&info.name));
+        self.load_signature(info, isa).map_err(|cause| cause.at(place))
+    }
+
+    fn load_signature(&self, info: SignatureInfo, isa: Isa) -> Result<Signature> {
+        let (definition, mut importer) = (&self.meta.signatures[&info.name], Importer::new(&self.meta));
+        let (assets, mut fed) = (state::asset_feeds(&self.meta)?, Vec::new());
+        for (name, input) in &definition.inputs {
+            match &input.sparse {
+                Some(parts) => fed.extend([&parts.indices, &parts.values, &parts.dense_shape]),
+                None if input.name.is_empty() => {
+                    bail!("the input {} is a composite tensor, which no instance can give", quoted(name))
+                }
+                None => fed.push(&input.name),
+            }
+        }
+        if let Some((name, _)) = definition.outputs.iter().find(|(_, output)| output.name.is_empty()) {
+            bail!("the output {} is a sparse or a ragged tensor, which no answer can hold", quoted(name));
+        }
+        let arguments =
+            fed.into_iter().enumerate().map(|(index, name)| (name.clone(), Feed::Argument(index)));
+        let fetches: Vec<&str> = definition.outputs.values().map(|output| &*output.name).collect();
+        let function =
+            importer.extract_named(&self.scope, arguments.chain(assets.iter().cloned()), &fetches, &[])?;
+        let function = passes::simplify(&function, &Resources::new(), isa)?;
+        let resources = state::load(self, &mut importer, &function, assets, isa)?;
+        Signature::new(info, passes::simplify(&function, &resources, isa)?, isa)
+    }
+}

@@ -1,0 +1,212 @@
+//! An export's inputs, and the fields read from them as estimo reads a file's.
+
+use estimo_data::{Kind, MISSING_MARKS};
+use estimo_graph::DataType::{self, Bool, Float, Int64};
+use estimo_graph::{Attr, Tensor, TensorSpec, Text};
+use itertools::Itertools;
+
+use super::nodes::{Graph, Value};
+use crate::encode::Encoder;
+use crate::spec::{ServingInput, Spec};
+
+const STRING: DataType = DataType::String;
+
+/// A field's values in a batch.
+#[derive(Clone, Copy)]
+pub struct Cells {
+    pub values: Value,
+    /// Each value's row. Without them, a row has one value, or one row of them.
+    pub rows: Option<Value>,
+}
+
+/// A field as clients give it.
+struct Given {
+    name: String,
+    dtype: DataType,
+    /// Of a field of numbers with a shape.
+    width: Option<usize>,
+    is_list: bool,
+}
+
+pub struct Fields<'a> {
+    graph: &'a Graph,
+    pub inputs: Vec<(TensorSpec, Value)>,
+    cells: Vec<(String, Cells)>,
+    pub batch: Value,
+}
+
+/// Numbers come as numbers where one tensor can hold them for all the ways in which a field is read.
+fn given(spec: &Spec) -> Vec<Given> {
+    let (encoder, is_example) = (Encoder::new(spec, false), spec.eval.serving.input == ServingInput::Example);
+    let (fields, keys) = (&encoder.schema().fields, &spec.eval.serving.keys);
+    let describe = |name: &String| {
+        let uses = fields.iter().filter(|field| field.name == *name).collect_vec();
+        let numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
+        let width = numbers
+            .filter(|number| number.field == *name && number.split.is_some())
+            .map(|number| number.width)
+            .next();
+        let has = |kind| uses.iter().any(|field| field.kind == kind);
+        let dtype = if has(Kind::Text) || uses.is_empty() {
+            STRING
+        } else if has(Kind::Integer) {
+            Int64
+        } else {
+            Float
+        };
+        let is_list = !uses.is_empty() && uses.iter().all(|field| field.split.is_some());
+        let (dtype, width, is_list) = match width {
+            Some(_) if uses.len() == 1 || dtype == Float && is_list => (Float, width, false),
+            _ if is_list && is_example && !keys.contains(name) => (dtype, None, true),
+            _ if uses.iter().any(|field| field.split.is_some()) => (STRING, None, false),
+            _ => (dtype, None, false),
+        };
+        Given { name: name.clone(), dtype, width, is_list }
+    };
+    fields.iter().map(|field| &field.name).chain(keys).unique().map(describe).collect()
+}
+
+/// The cells of a CSV line: the training files' fields without the label, and then any others that are needed.
+pub fn line_fields(spec: &Spec) -> Vec<String> {
+    let needed = given(spec).into_iter().map(|field| field.name).collect_vec();
+    let own = |name: &String| {
+        needed.iter().find(|needed| needed.to_lowercase() == name.to_lowercase()).unwrap_or(name).clone()
+    };
+    let listed = spec.input.text.names.iter().chain(&spec.input.field_order).next().into_iter().flatten();
+    let listed = listed
+        .map(own)
+        .filter(|name| needed.contains(name) || name.to_lowercase() != spec.label.field.to_lowercase());
+    let mut names = listed.collect_vec();
+    while names.pop_if(|name| name.is_empty()).is_some() {}
+    names.extend(needed.iter().filter(|name| !names.contains(name)).cloned().collect_vec());
+    names
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(graph: &'a Graph, spec: &Spec) -> Self {
+        let input = |name: &str, dtype, width: Option<usize>| {
+            let spec = TensorSpec::of_rows(name, dtype, width.as_slice());
+            let port = graph.0.borrow_mut().placeholder(&spec);
+            (spec, Value { port, dtype })
+        };
+        let (given, single) = (given(spec), |values| Cells { values, rows: None });
+        let inputs = match spec.eval.serving.input {
+            ServingInput::Tensors => {
+                given.iter().map(|field| input(&field.name, field.dtype, field.width)).collect()
+            }
+            ServingInput::Csv => vec![input("csv_row", STRING, None)],
+            ServingInput::Example => vec![input("examples", STRING, None)],
+        };
+        let first = inputs[0].1;
+        let cells = match spec.eval.serving.input {
+            ServingInput::Tensors => {
+                inputs.iter().map(|(spec, values)| (spec.name.clone(), single(*values))).collect()
+            }
+            ServingInput::Example => parse_examples(graph, first, &given),
+            ServingInput::Csv => {
+                let (names, empty) =
+                    (line_fields(spec), graph.constant(Tensor::vector(vec![Text::default()])));
+                let delimiter = Text::new([spec.input.text.delimiter.unwrap_or(b',')]);
+                let attrs = [
+                    ("OUT_TYPE", vec![STRING; names.len()].into()),
+                    ("field_delim", delimiter.into()),
+                    ("use_quote_delim", (!spec.input.text.ignore_quotes).into()),
+                ];
+                let decoded =
+                    graph.raw("DecodeCSV", &[vec![first], vec![empty; names.len()]].concat(), &attrs, STRING);
+                names
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, name)| (name, single(decoded.output(at, STRING))))
+                    .collect()
+            }
+        };
+        let shape = Value { dtype: Int64, ..graph.with("Shape", &[first], &[("out_type", Int64.into())]) };
+        Self { graph, inputs, cells, batch: graph.gather(shape, graph.long(0), 0) }
+    }
+
+    /// As it was given. The name is one that the model reads, or a key's.
+    pub fn given(&self, name: &str) -> Cells {
+        self.cells.iter().find(|(known, _)| known == name).unwrap_or(&self.cells[0]).1
+    }
+
+    pub fn read(&self, name: &str, dtype: DataType, split: Option<&str>) -> Cells {
+        let (g, mut cells) = (self.graph, self.given(name));
+        if cells.values.dtype != STRING {
+            return Cells { values: g.cast(cells.values, dtype), ..cells };
+        }
+        if let Some(separator) = split {
+            cells = self.split(cells, separator);
+        }
+        if dtype != STRING {
+            let marks = format!("(?i)^({})$", MISSING_MARKS.map(regex::escape).join("|"));
+            let steps = [
+                (&*marks, if dtype == Float { "nan" } else { "-1" }),
+                ("(?i)^true$", "1"),
+                ("(?i)^false$", "0"),
+                (r"^\+|\.00?$", ""),
+            ];
+            let stripped = g.raw("StringStrip", &[cells.values], &[], STRING);
+            let plain =
+                steps.iter().fold(stripped, |texts, (pattern, rewrite)| g.replace(texts, pattern, rewrite));
+            cells.values = g.raw("StringToNumber", &[plain], &[("out_type", dtype.into())], dtype);
+        }
+        cells
+    }
+
+    /// A row whose only cell is blank has no values, and a run of spaces is one separator.
+    fn split(&self, cells: Cells, separator: &str) -> Cells {
+        let g = self.graph;
+        let parts = g.raw("StringSplitV2", &[cells.values, g.text(separator)], &[], Int64);
+        let (of_cell, values) = (g.gather(parts, g.long(0), 1), parts.output(1, STRING));
+        let mut is_blank =
+            g.raw("StaticRegexFullMatch", &[cells.values], &[("pattern", "[ \t\n\x0c\r]*".into())], Bool);
+        if let Some(rows) = cells.rows {
+            let counts = g.sum_by(g.op("OnesLike", &[rows]), rows, self.batch);
+            is_blank = g.and(is_blank, g.compare("Equal", g.gather(counts, rows, 0), g.long(1)));
+        }
+        let mut counts = g.gather(g.raw("LogicalNot", &[is_blank], &[], Bool), of_cell, 0);
+        if separator == " " {
+            counts = g.and(counts, g.compare("NotEqual", values, g.text("")));
+        }
+        let (kept, rows) = (g.places(counts), cells.rows.map_or(of_cell, |rows| g.gather(rows, of_cell, 0)));
+        Cells { values: g.gather(values, kept, 0), rows: Some(g.gather(rows, kept, 0)) }
+    }
+}
+
+/// A feature that an example lacks is a missing value.
+fn parse_examples(g: &Graph, serialized: Value, given: &[Given]) -> Vec<(String, Cells)> {
+    let (lists, fixed): (Vec<&Given>, Vec<&Given>) = given.iter().partition(|field| field.is_list);
+    let missing = |field: &&Given| match field.dtype {
+        Float => Tensor::new(field.width.as_slice(), vec![f32::NAN; field.width.unwrap_or(1)]),
+        Int64 => Tensor::scalar(estimo_data::MISSING_INTEGER),
+        _ => Tensor::scalar(Text::default()),
+    };
+    let mut inputs = vec![serialized, g.constant(Tensor::vector::<Text>(Vec::new()))];
+    inputs.extend(lists.iter().chain(&fixed).map(|field| g.text(&field.name)));
+    inputs.extend(fixed.iter().map(missing).map(|value| g.constant(value)));
+    let types = |fields: &[&Given]| Attr::from(fields.iter().map(|field| field.dtype).collect_vec());
+    let shapes = fixed
+        .iter()
+        .map(|field| Some(field.width.iter().map(|&width| width as i64).collect_vec()))
+        .collect_vec();
+    let attrs = [
+        ("Nsparse", lists.len().into()),
+        ("Ndense", fixed.len().into()),
+        ("sparse_types", types(&lists)),
+        ("Tdense", types(&fixed)),
+        ("dense_shapes", shapes.into()),
+    ];
+    let (parsed, count) = (g.raw("ParseExample", &inputs, &attrs, Int64), lists.len());
+    let cells = |(at, field): (usize, &&Given)| {
+        let rows = field.is_list.then(|| g.gather(parsed.output(at, Int64), g.long(0), 1));
+        (
+            field.name.clone(),
+            Cells {
+                values: parsed.output(at + if field.is_list { count } else { 2 * count }, field.dtype),
+                rows,
+            },
+        )
+    };
+    lists.iter().chain(&fixed).enumerate().map(cells).collect()
+}

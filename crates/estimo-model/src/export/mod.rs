@@ -1,0 +1,227 @@
+//! A canned model as a TensorFlow graph, from its serving inputs to Estimator's outputs.
+
+mod columns;
+mod fields;
+mod nodes;
+
+use columns::Columns;
+use estimo_error::Result;
+use estimo_graph::DataType::{Float, Int32, Int64};
+use estimo_graph::tensorflow::Method;
+use estimo_graph::{Tensor, TensorSpec, Text};
+use estimo_kernels::Activation;
+use fields::Fields;
+pub use fields::line_fields;
+use nodes::{Graph, Value};
+
+use crate::blueprint::{Blueprint, Input, Layer, Lookup, Source, Tower};
+use crate::net::NORM_EPSILON;
+use crate::spec::{Combiner, ServingInput, Spec, Task};
+
+struct Builder<'a> {
+    g: &'a Graph,
+    spec: &'a Spec,
+    plan: &'a Blueprint,
+    columns: Columns<'a>,
+    batch: Value,
+}
+
+/// The bytes of `saved_model.pb`, with the inputs that the spec's `eval` section names.
+pub fn graph(spec: &Spec, plan: &Blueprint) -> Result<Vec<u8>> {
+    let g = Graph::default();
+    let fields = Fields::new(&g, spec);
+    let builder =
+        Builder { g: &g, spec, plan, columns: Columns::new(&g, &fields, spec), batch: fields.batch };
+    let towers = plan
+        .towers
+        .iter()
+        .zip(&spec.model.sides)
+        .flat_map(|(tower, side)| builder.terms(tower, side.activation));
+    let logits = towers.reduce(|sum, term| g.op("AddV2", &[sum, term]));
+    let outputs = logits.map(|logits| builder.outputs(logits)).unwrap_or_default();
+
+    let described = |name: &str, value: Value, row: &[usize]| {
+        (TensorSpec::of_rows(name, value.dtype, row), g.op("Identity", &[value]).port)
+    };
+    let mut answers: Vec<_> =
+        outputs.iter().map(|(name, value, width)| described(name, *value, &[*width])).collect();
+    for key in &spec.eval.serving.keys {
+        let (mut spec, port) = described(key, fields.given(key).values, &[]);
+        spec.shape = fields
+            .inputs
+            .iter()
+            .find(|(input, _)| input.name == *key)
+            .and_then(|(input, _)| input.shape.clone());
+        answers.push((spec, port));
+    }
+    let inputs: Vec<_> = fields.inputs.iter().map(|(spec, value)| (spec.clone(), value.port)).collect();
+    let mut signatures = ["serving_default", "predict"]
+        .map(|name| (name, Method::Predict, inputs.clone(), answers.clone()))
+        .to_vec();
+    // TensorFlow Serving's `:classify` and `:regress` need these, which Estimator gives a model with one string input.
+    if spec.eval.serving.input != ServingInput::Tensors {
+        let input = vec![(TensorSpec { name: "inputs".to_owned(), ..inputs[0].0.clone() }, inputs[0].1)];
+        let renamed = |name: &str, own: &str| {
+            outputs
+                .iter()
+                .find(|(name, ..)| *name == own)
+                .map(|(_, value, width)| described(name, *value, &[*width]))
+        };
+        if let Some((classes, scores)) =
+            renamed("classes", "all_classes").zip(renamed("scores", "probabilities"))
+        {
+            signatures.push(("classification", Method::Classify, input.clone(), vec![classes, scores]));
+        }
+        if let Some(output) = renamed("outputs", "logistic")
+            .or(renamed("outputs", "predictions"))
+            .filter(|_| spec.model.task.units() == 1)
+        {
+            signatures.push(("regression", Method::Regress, input, vec![output]));
+        }
+    }
+    let mut export = g.0.take();
+    signatures
+        .into_iter()
+        .for_each(|(name, method, inputs, outputs)| export.add_signature(name, method, inputs, outputs));
+    export.encode()
+}
+
+impl Builder<'_> {
+    fn handle(&self, variable: usize) -> Value {
+        let variable = &self.plan.variables[variable];
+        self.g.handle(&variable.name, &variable.shape)
+    }
+
+    fn variable(&self, variable: usize) -> Value {
+        self.g.read(self.handle(variable))
+    }
+
+    /// A column's ids, each one's row if a row may have several, and its weight. What does not count has id and
+    /// weight zero.
+    fn entries(&self, column: usize) -> (Value, Option<Value>, Value) {
+        let g = self.g;
+        let Some(ids) = self.columns.ids[column] else {
+            unreachable!("only categorical columns are looked up")
+        };
+        let is_known = g.compare("GreaterEqual", ids.values, g.long(0));
+        let counts = ids.present.map_or(is_known, |present| g.and(present, is_known));
+        let weights = ids
+            .weights
+            .map_or_else(|| g.cast(counts, Float), |weights| g.select(counts, weights, g.scalar(0f32)));
+        (g.select(counts, ids.values, g.long(0)), ids.rows, weights)
+    }
+
+    fn lookup(&self, lookup: &Lookup) -> Value {
+        let (g, (ids, rows, weights)) = (self.g, self.entries(lookup.column));
+        let weights = g.reshape(
+            if lookup.combiner == Combiner::Sum { weights } else { g.op("Relu", &[weights]) },
+            &[-1, 1],
+        );
+        let by_row = |terms| rows.map_or(terms, |rows| g.sum_by(terms, rows, self.batch));
+        let found = g.raw(
+            "ResourceGather",
+            &[self.handle(lookup.table), ids],
+            &[("dtype", Float.into()), ("Tindices", Int64.into())],
+            Float,
+        );
+        let sums = by_row(g.op("Mul", &[found, weights]));
+        match lookup.combiner {
+            Combiner::Sum => sums,
+            Combiner::Mean => g.op("DivNoNan", &[sums, by_row(weights)]),
+            Combiner::Sqrtn => g.op("DivNoNan", &[sums, g.op("Sqrt", &[by_row(g.op("Square", &[weights]))])]),
+        }
+    }
+
+    fn input(&self, input: &Input) -> Value {
+        let (g, column) = (self.g, input.source.column());
+        match (&input.source, self.spec.columns[column].kind.number()) {
+            (Source::Embedding(lookup), _) => self.lookup(lookup),
+            (Source::Numbers { .. }, Some(number)) => self.columns.numbers(number),
+            _ => {
+                let ((ids, rows, weights), width) = (self.entries(column), g.long(input.width as u64));
+                let places =
+                    g.op("AddV2", &[g.op("Mul", &[rows.unwrap_or_else(|| g.range(self.batch)), width]), ids]);
+                g.reshape(
+                    g.sum_by(weights, places, g.op("Mul", &[self.batch, width])),
+                    &[-1, input.width as i64],
+                )
+            }
+        }
+    }
+
+    /// What a tower adds to the logits.
+    fn terms(&self, tower: &Tower, activation: Activation) -> Vec<Value> {
+        let g = self.g;
+        let (mut terms, inputs): (Vec<_>, Vec<_>) = (
+            tower.sparse.iter().map(|lookup| self.lookup(lookup)).collect(),
+            tower.inputs.iter().map(|input| self.input(input)).collect(),
+        );
+        let [hidden @ .., last] = &tower.layers[..] else { return terms };
+        let inputs = if last.kernels.len() == 1 {
+            vec![hidden.iter().fold(g.concat(&inputs), |below, layer| self.hidden(below, layer, activation))]
+        } else {
+            inputs
+        };
+        terms.extend(
+            inputs
+                .iter()
+                .zip(&last.kernels)
+                .map(|(&input, &kernel)| g.op("MatMul", &[input, self.variable(kernel)])),
+        );
+        terms.push(self.variable(last.bias));
+        terms
+    }
+
+    fn hidden(&self, below: Value, layer: &Layer, activation: Activation) -> Value {
+        let g = self.g;
+        let x = g.op(
+            "BiasAdd",
+            &[g.op("MatMul", &[below, self.variable(layer.kernels[0])]), self.variable(layer.bias)],
+        );
+        let x = match activation {
+            Activation::Linear => x,
+            Activation::Swish => g.op("Mul", &[x, g.op("Sigmoid", &[x])]),
+            Activation::Gelu => {
+                let twice = g.op("Erfc", &[g.op("Mul", &[x, g.scalar(-std::f32::consts::FRAC_1_SQRT_2)])]);
+                g.op("Mul", &[x, g.op("Mul", &[twice, g.scalar(0.5f32)])])
+            }
+            // The others are called as TensorFlow calls them.
+            other => g.op(&format!("{other:?}"), &[x]),
+        };
+        let Some([gamma, beta, mean, variance]) =
+            layer.norm.map(|parts| parts.map(|part| self.variable(part)))
+        else {
+            return x;
+        };
+        let scale =
+            g.op("Mul", &[gamma, g.op("Rsqrt", &[g.op("AddV2", &[variance, g.scalar(NORM_EPSILON)])])]);
+        g.op("AddV2", &[g.op("Mul", &[g.op("Sub", &[x, mean]), scale]), beta])
+    }
+
+    /// Each with its name and its width.
+    fn outputs(&self, logits: Value) -> Vec<(&'static str, Value, usize)> {
+        let (g, task) = (self.g, self.spec.model.task);
+        let (mut outputs, count) = (vec![("logits", logits, task.units())], task.classes());
+        let all_logits = match task {
+            Task::Regression(width) => return vec![("predictions", logits, width)],
+            Task::Classes(_) => logits,
+            Task::Binary => {
+                outputs.push(("logistic", g.op("Sigmoid", &[logits]), 1));
+                g.concat(&[g.op("ZerosLike", &[logits]), logits])
+            }
+        };
+        let names = g.constant(Tensor::vector(self.spec.class_names().iter().map(Text::new).collect()));
+        let ids = g.reshape(Value { dtype: Int64, ..g.op("ArgMax", &[all_logits, g.axis(1)]) }, &[-1, 1]);
+        let numbers = g.constant(Tensor::new(&[1, count], (0..count as i64).collect()).narrow_to(Int32));
+        let all_ids =
+            g.with("Tile", &[numbers, g.pack(&[self.batch, g.long(1)], 0)], &[("Tmultiples", Int64.into())]);
+        outputs.extend([
+            ("probabilities", g.op("Softmax", &[all_logits]), count),
+            ("class_ids", ids, 1),
+            ("classes", g.gather(names, ids, 0), 1),
+            ("all_class_ids", all_ids, count),
+            ("all_classes", g.gather(names, all_ids, 0), count),
+        ]);
+        outputs
+    }
+}

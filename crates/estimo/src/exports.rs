@@ -1,0 +1,135 @@
+//! Export bases: folders of numbered SavedModels.
+
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use estimo_error::{Error, Result};
+use estimo_formats::bundle::write_bundle;
+use estimo_graph::tensorflow::{GRAPH_FILE, LARGEST_GRAPH, VARIABLES};
+use estimo_model::Model;
+use estimo_model::spec::{Draft, Serving, Spec};
+use estimo_storage::Storage;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// A job's folder of export bases.
+pub const EXPORTS: &str = "export";
+const SPEC: &str = "assets.extra/estimo.yaml";
+const RECORD: &str = "assets.extra/estimo-export.json";
+const VERSION: u64 = 1;
+
+/// A new export.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Exported {
+    /// The folder of its `saved_model.pb`.
+    pub export_dir: PathBuf,
+    /// The steps that the model was trained for.
+    pub global_step: u64,
+}
+
+/// What an export says of itself.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    version: u64,
+    pub global_step: u64,
+    /// Of the graph and of the spec. The spec describes the model only while both are as they were written.
+    checksums: [String; 2],
+    pub best: Option<Score>,
+}
+
+/// What made an export the best so far.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Score {
+    pub metric: String,
+    pub value: f64,
+    /// The fingerprint of the rows that it was measured on.
+    pub data: String,
+}
+
+fn checksum(bytes: &[u8]) -> String {
+    format!("{:016x}", xxh3_64(bytes))
+}
+
+fn numbered(storage: &Storage, base: &Path) -> Result<impl Iterator<Item = (u64, PathBuf)>> {
+    let names = storage.list(base)?.into_iter().filter(|name| name.bytes().all(|byte| byte.is_ascii_digit()));
+    Ok(names.filter_map(move |name| Some((name.parse().ok()?, base.join(name)))))
+}
+
+/// The exports in a base, oldest first.
+pub fn versions(storage: &Storage, base: &Path) -> Result<Vec<(u64, PathBuf)>> {
+    Ok(itertools::sorted(
+        numbered(storage, base)?.filter(|(_, folder)| storage.exists(&folder.join(GRAPH_FILE))),
+    )
+    .collect())
+}
+
+/// Adds a version, whose number is the time or else one more than the highest.
+pub fn write(
+    storage: &Storage,
+    base: &Path,
+    model: &impl Model,
+    (spec, serving): (&Spec, &Serving),
+    global_step: u64,
+    best: Option<Score>,
+) -> Result<PathBuf> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let folder = base.join(
+        numbered(storage, base)?.map(|(number, _)| number.saturating_add(1)).fold(now, u64::max).to_string(),
+    );
+    let (spec, mut graph) = (spec.for_export(serving), Vec::new());
+    storage.put_folder(&folder, |folder| {
+        write_bundle(storage, &folder.join(VARIABLES), |variables| {
+            model.export(&spec, global_step, variables).map(|bytes| graph = bytes)
+        })?;
+        let yaml = spec.to_yaml();
+        let record = Record {
+            version: VERSION,
+            global_step,
+            checksums: [checksum(&graph), checksum(yaml.as_bytes())],
+            best,
+        };
+        storage.put_bytes(&folder.join(SPEC), yaml.as_bytes())?;
+        storage.put_bytes(&folder.join(RECORD), serde_json::json!(record).to_string().as_bytes())?;
+        storage.put_bytes(&folder.join(GRAPH_FILE), &graph)
+    })?;
+    Ok(folder)
+}
+
+/// Leaves the newest `keep`, or all if that is zero. The caller must hold the job's lock.
+pub fn prune(storage: &Storage, base: &Path, keep: usize) -> Result<()> {
+    let all = versions(storage, base)?;
+    all.iter()
+        .rev()
+        .skip(keep)
+        .filter(|_| keep > 0)
+        .try_for_each(|(_, folder)| storage.withdraw_folder(folder))?;
+    storage.sweep(base)
+}
+
+/// `None` unless this estimo can tell what it says.
+pub fn read_record(storage: &Storage, folder: &Path) -> Option<Record> {
+    serde_json::from_slice(&storage.read(&folder.join(RECORD), 1 << 20).ok()?)
+        .ok()
+        .filter(|record: &Record| record.version <= VERSION)
+}
+
+/// The spec of an export that estimo wrote. `None` for any other, and for one that was changed since: those are
+/// run by their graphs.
+pub fn read_own(storage: &Storage, folder: &Path) -> Result<Option<(Draft, Record)>> {
+    let (Some(record), Ok(yaml)) =
+        (read_record(storage, folder), storage.read(&folder.join(SPEC), LARGEST_GRAPH))
+    else {
+        return Ok(None);
+    };
+    if record.checksums
+        != [checksum(&storage.read(&folder.join(GRAPH_FILE), LARGEST_GRAPH)?), checksum(&yaml)]
+    {
+        return Ok(None);
+    }
+    let name = folder.join(SPEC).display().to_string();
+    let text = str::from_utf8(&yaml).map_err(|_| Error::damaged(format!("{name} is not UTF-8")))?;
+    let mut draft = Draft::from_yaml(text, &name, folder)?;
+    draft.is_sealed = true;
+    Ok(Some((draft, record)))
+}

@@ -1,0 +1,433 @@
+//! From instances, lines or the rows of a table to the values of a signature's inputs.
+
+use std::borrow::Borrow;
+
+use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, TextOptions};
+use estimo_error::{Error, Result, listed, nearest, quoted};
+use estimo_formats::example::ExampleWriter;
+use estimo_graph::{Content, DataType, ExampleFeature, Signature};
+use estimo_kernels::Isa;
+use estimo_model::spec::InputSpec;
+use itertools::Itertools;
+use serde_json::{Map, Value};
+
+use super::batches::Column;
+use super::values::{Elements, Given, base64_of};
+use crate::{Context, rows};
+
+/// Whether an instance of one of estimo's exports is a CSV line or a `tf.Example`, and not its fields.
+pub fn is_serialized(instance: &Value) -> bool {
+    let is_string = |value: &Value| value.is_string() || base64_of(value).is_some();
+    is_string(instance)
+        || ["csv_row", "examples"].iter().any(|name| instance.get(name).is_some_and(is_string))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lines {
+    All,
+    /// Those of a CSV file, which may have a header.
+    AfterHeader,
+}
+
+/// How to read a pass's rows.
+pub struct Reading {
+    pub options: TextOptions,
+    /// The fields that go along with a row: keys, or its label and its group.
+    pub carried: Vec<String>,
+    /// Set if each line is itself the one input's value.
+    pub lines: Option<Lines>,
+    pub skips: bool,
+}
+
+/// The inputs that an instance must give.
+fn needed(signature: &Signature) -> impl Iterator<Item = &str> {
+    let inputs = signature.info.inputs.iter().zip(&signature.contents);
+    inputs.filter(|(_, content)| !matches!(content, Content::Unused)).map(|(input, _)| &*input.name)
+}
+
+/// The input that parses examples or lines, if there is one.
+fn parser(signature: &Signature) -> Option<(usize, &Content)> {
+    signature
+        .contents
+        .iter()
+        .find_position(|content| matches!(content, Content::Examples(_) | Content::CsvLines { .. }))
+}
+
+impl Reading {
+    pub fn new(settings: &InputSpec, carried: Vec<String>) -> Self {
+        Self { options: settings.text.clone(), carried, lines: None, skips: settings.skip_limit.is_some() }
+    }
+
+    /// Decides how files are cut into rows.
+    pub fn plan(
+        &mut self,
+        context: &Context,
+        signature: &Signature,
+        settings: &InputSpec,
+        format: Format,
+        is_headerless: bool,
+    ) -> Result<Input> {
+        let (inputs, parser) = (&signature.info.inputs, parser(signature));
+        let is_bare = inputs.len() == 1 && self.carried.is_empty() && settings.text.names.is_none();
+        let (mut schema, parsed) = (Schema::default(), parser.map(|(at, _)| &*inputs[at].name));
+        self.lines = match parser {
+            Some((_, Content::CsvLines { .. })) if is_bare && format == Format::Detect => {
+                Some(if is_headerless { Lines::All } else { Lines::AfterHeader })
+            }
+            None if is_bare && is_headerless && inputs[0].dtype == DataType::String => Some(Lines::All),
+            _ if is_headerless && settings.text.names.is_none() => {
+                return Err(Error::spec("the model does not take a line of text, and does not know the order of a row's fields")
+                    .with_hint("give a file with a header to --input-files, or list the fields with --set 'input.names=[...]'"));
+            }
+            _ => None,
+        };
+        let mut names = self
+            .carried
+            .iter()
+            .map(String::as_str)
+            .chain(needed(signature).filter(|&name| Some(name) != parsed))
+            .collect_vec();
+        if let Some((_, content)) = parser {
+            let features = if let Content::Examples(features) = content { &features[..] } else { &[] };
+            names.extend(features.iter().filter(|feature| feature.is_required).map(|feature| &*feature.name));
+            schema.all_cells = Some(features.iter().map(|feature| feature.name.clone()).collect());
+        }
+        schema.fields = names.into_iter().unique().map(rows::text_field).collect();
+        Ok(Input {
+            format: if self.lines.is_some() { Format::JsonLines } else { format },
+            ..rows::input(context, settings, schema, false)
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Instance<'a> {
+    Members(&'a Map<String, Value>),
+    Bare(Given<'a>),
+    /// A row of a batch, whose columns have these names.
+    Cells(&'a Batch, usize, &'a [String]),
+}
+
+impl<'a> Instance<'a> {
+    fn get(self, name: &str) -> Option<Given<'a>> {
+        match self {
+            Self::Members(members) => members.get(name).map(Given::Json),
+            Self::Bare(_) => None,
+            Self::Cells(batch, row, names) => {
+                let at = names
+                    .iter()
+                    .position(|own| own == name)
+                    .or_else(|| names.iter().position(|own| own.eq_ignore_ascii_case(name)))?;
+                Some(Given::Cell(batch.columns.get(at)?.spans()[row].of(&batch.text)))
+            }
+        }
+    }
+
+    fn names(self) -> Vec<&'a str> {
+        match self {
+            Self::Members(members) => members.keys().map(String::as_str).collect(),
+            Self::Bare(_) => Vec::new(),
+            Self::Cells(_, _, names) => names.iter().map(String::as_str).collect(),
+        }
+    }
+
+    fn lacks(self, name: &str, wanted: &str) -> Error {
+        let error = Error::data(format!("the instance does not have it; the model takes {wanted}"));
+        nearest(name, self.names())
+            .into_iter()
+            .fold(error, |error, near| error.with_hint(format!("the instance has {}", quoted(near))))
+    }
+}
+
+/// The field that is wrong, if one is, and why.
+type Fault = (Option<String>, Error);
+
+/// Some rows, ready to run.
+pub struct Rows {
+    /// By input.
+    pub columns: Vec<Column>,
+    /// For each row, the values of [`Reading::carried`].
+    pub carried: Vec<Vec<Value>>,
+    pub rejects: Rejects,
+    pub warnings: Vec<String>,
+    writer: ExampleWriter,
+}
+
+impl Rows {
+    fn new(signature: &Signature, rejects: Rejects) -> Self {
+        let columns = signature.info.inputs.iter().map(Column::new).collect();
+        Self { columns, carried: Vec::new(), rejects, warnings: Vec::new(), writer: ExampleWriter::default() }
+    }
+
+    pub fn of_values(
+        signature: &Signature,
+        reading: &Reading,
+        instances: impl Iterator<Item = Result<impl Borrow<Value>>>,
+        rejects: Rejects,
+    ) -> Self {
+        let mut rows = Self::new(signature, rejects);
+        for instance in instances {
+            let instance = instance.as_ref().map_err(Error::clone).map(|value| match value.borrow() {
+                value @ Value::Object(members) if base64_of(value).is_none() => Instance::Members(members),
+                value => Instance::Bare(Given::Json(value)),
+            });
+            rows.add(signature, reading, instance);
+        }
+        rows
+    }
+
+    pub fn of_chunk(signature: &Signature, reading: &Reading, chunk: Chunk, isa: Isa) -> Result<Self> {
+        if let Some(header) = chunk.names() {
+            let fields = chunk.schema().fields.iter().map(|field| &field.name);
+            let names = fields.chain(header).cloned().collect_vec();
+            let (first_own, (batch, rejects)) = (names.len() - header.len(), chunk.parse(isa));
+            let (mut rows, line) =
+                (Self::new(signature, rejects), line_cells(signature, reading, &names[first_own..])?);
+            for row in 0..batch.rows {
+                let cells = Instance::Cells(&batch, row, &names);
+                let joined = line.as_ref().map(|(delimiter, places)| {
+                    join(
+                        places.iter().map(|at| batch.columns[first_own + at].spans()[row].of(&batch.text)),
+                        *delimiter,
+                    )
+                });
+                rows.add_with(signature, reading, Ok(cells), joined.as_deref());
+            }
+            return Ok(rows);
+        }
+        let (mut lines, mut rejects) = chunk.lines();
+        let is_json = lines.first().is_some_and(|line| line.starts_with(b"{\""));
+        if reading.lines.is_none() || reading.lines == Some(Lines::AfterHeader) && is_json {
+            let invalid = |cause: serde_json::Error| {
+                Error::data(format!(
+                    "this is not valid JSON: {}",
+                    cause.to_string().replace(" at line 1 column ", " at column ")
+                ))
+            };
+            return Ok(Self::of_values(
+                signature,
+                reading,
+                lines.iter().map(|line| serde_json::from_slice::<Value>(line).map_err(invalid)),
+                rejects,
+            ));
+        }
+        if reading.lines == Some(Lines::AfterHeader)
+            && chunk.starts_file()
+            && is_header(signature, reading, lines[0])
+        {
+            lines.remove(0);
+            rejects.drop_first();
+        }
+        let mut rows = Self::new(signature, rejects);
+        lines
+            .into_iter()
+            .for_each(|line| rows.add(signature, reading, Ok(Instance::Bare(Given::Cell(line)))));
+        Ok(rows)
+    }
+
+    fn add(&mut self, signature: &Signature, reading: &Reading, instance: Result<Instance>) {
+        self.add_with(signature, reading, instance, None);
+    }
+
+    /// `line` is the value of the input that parses CSV.
+    fn add_with(
+        &mut self,
+        signature: &Signature,
+        reading: &Reading,
+        instance: Result<Instance>,
+        line: Option<&[u8]>,
+    ) {
+        let row = self.carried.len();
+        let carried =
+            reading.carried.iter().map(|name| instance.as_ref().ok().and_then(|instance| instance.get(name)));
+        self.carried.push(carried.map(|given| given.map_or(Value::Null, Given::to_json)).collect());
+        if let Err((field, cause)) = instance
+            .map_err(|cause| (None, cause))
+            .and_then(|instance| self.read(signature, reading, instance, line))
+        {
+            self.rejects.reject(row, field.as_deref(), cause);
+        }
+        self.columns.iter_mut().for_each(|column| column.pad_to(row + 1));
+    }
+
+    fn read(
+        &mut self,
+        signature: &Signature,
+        reading: &Reading,
+        instance: Instance,
+        line: Option<&[u8]>,
+    ) -> Result<(), Fault> {
+        let (inputs, options) = (&signature.info.inputs, &reading.options);
+        if let Some(name) = reading.carried.iter().find(|name| instance.get(name).is_none()) {
+            return Err((Some(name.clone()), Error::data("the instance does not have this field")));
+        }
+        for (at, (input, content)) in inputs.iter().zip(&signature.contents).enumerate() {
+            let (column, own) = (&mut self.columns[at], instance.get(&input.name));
+            let pushed = match (instance, own, content) {
+                (Instance::Bare(_), ..) if inputs.len() > 1 => {
+                    return Err((
+                        None,
+                        Error::data(format!(
+                            "an instance must be an object with the inputs {}",
+                            listed(&needed(signature).collect_vec())
+                        )),
+                    ));
+                }
+                (Instance::Bare(given), ..) => column.push(given, options),
+                (Instance::Cells(..), _, Content::CsvLines { .. }) => {
+                    column.push(Given::Cell(line.unwrap_or_default()), options)
+                }
+                (Instance::Cells(..), _, Content::Examples(features))
+                | (_, None, Content::Examples(features)) => {
+                    self.warnings.extend(
+                        self.carried
+                            .get(1)
+                            .is_none()
+                            .then(|| unread(features, instance))
+                            .into_iter()
+                            .flatten(),
+                    );
+                    column.push(Given::Cell(encode(features, instance, options, &mut self.writer)?), options)
+                }
+                (.., Content::Unused) => Ok(()),
+                (_, Some(given), _) => column.push(given, options),
+                (_, None, Content::CsvLines { cells, .. }) => Err(instance
+                    .lacks(&input.name, &format!("a string with a CSV line of {} cells", cells.len()))),
+                (_, None, _) => Err(instance.lacks(&input.name, &column.describe())),
+            };
+            pushed.map_err(|cause| (Some(input.name.clone()), cause))?;
+        }
+        Ok(())
+    }
+}
+
+/// A warning for each feature that a table lacks, or that an instance seems to misspell.
+fn unread(features: &[ExampleFeature], instance: Instance) -> Vec<String> {
+    let others = instance
+        .names()
+        .into_iter()
+        .filter(|name| features.iter().all(|feature| feature.name != *name))
+        .collect_vec();
+    let warning = |feature: &ExampleFeature| match nearest(&feature.name, others.iter().copied()) {
+        Some(near) => Some(format!(
+            "the input has {}, but no {}, which counts as missing",
+            quoted(near),
+            quoted(&feature.name)
+        )),
+        None => matches!(instance, Instance::Cells(..))
+            .then(|| format!("the input has no {}, which counts as missing", quoted(&feature.name))),
+    };
+    features
+        .iter()
+        .filter(|feature| !feature.is_required && instance.get(&feature.name).is_none())
+        .filter_map(warning)
+        .collect()
+}
+
+/// The `tf.Example` with an instance's plain features.
+fn encode<'w>(
+    features: &[ExampleFeature],
+    instance: Instance,
+    options: &TextOptions,
+    writer: &'w mut ExampleWriter,
+) -> Result<&'w [u8], Fault> {
+    writer.finish();
+    if !instance.names().is_empty() && features.iter().all(|feature| instance.get(&feature.name).is_none()) {
+        let names = features.iter().map(|feature| &feature.name).collect_vec();
+        return Err((
+            None,
+            Error::data(format!("it has none of the model's features, which are {}", listed(&names))),
+        ));
+    }
+    for feature in features {
+        let (name, mut elements) = (&feature.name, Elements::new(feature.dtype));
+        let fault = |cause| (Some(name.clone()), cause);
+        // An empty cell is a value like any other of a text that must be there.
+        let is_absent = |given: &Given| {
+            given.is_absent(feature.dtype) && !(feature.is_required && feature.dtype == DataType::String)
+        };
+        match instance.get(name) {
+            None if feature.is_required => return Err(fault(instance.lacks(name, &feature.dtype.name()))),
+            Some(given) if !is_absent(&given) => {
+                elements.push(given, feature.length != Some(1), options).map_err(fault)?
+            }
+            _ if feature.is_required => {
+                return Err(fault(Error::data("the value is missing, and the model has no default for it")));
+            }
+            _ => continue,
+        };
+        if let Some(length) = feature.length.filter(|&length| length != elements.len()) {
+            return Err(fault(Error::data(format!(
+                "it has {} values, but the model takes {length}",
+                elements.len()
+            ))));
+        }
+        match feature.dtype {
+            DataType::String => writer.texts(name, elements.texts.iter().map(|text| &**text)),
+            DataType::Float => {
+                writer.floats(name, &elements.floats.iter().map(|&value| value as f32).collect_vec())
+            }
+            _ => writer.integers(name, &elements.integers),
+        }
+    }
+    Ok(writer.finish())
+}
+
+/// Whether a line has a word wherever the model takes a number.
+fn is_header(signature: &Signature, reading: &Reading, line: &[u8]) -> bool {
+    let Some((_, Content::CsvLines { delimiter, cells })) = parser(signature) else { return false };
+    let numbers = line
+        .split(|byte| byte == delimiter)
+        .zip(cells)
+        .filter(|(_, dtype)| **dtype != DataType::String)
+        .collect_vec();
+    !numbers.is_empty()
+        && numbers.iter().all(|(cell, _)| {
+            reading
+                .options
+                .parse_float(
+                    cell.strip_prefix(b"\"").map_or(cell, |rest| &rest[..rest.len().saturating_sub(1)]),
+                )
+                .is_err()
+        })
+}
+
+/// For a model that parses CSV lines: its delimiter, and the file's columns that make a line, which are all but
+/// as many of the carried ones as must go.
+fn line_cells(
+    signature: &Signature,
+    reading: &Reading,
+    header: &[String],
+) -> Result<Option<(u8, Vec<usize>)>> {
+    let Some((_, Content::CsvLines { delimiter, cells })) = parser(signature) else { return Ok(None) };
+    let mut places =
+        (0..header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)).collect_vec();
+    for name in reading.carried.iter().map(String::as_str).chain(needed(signature)) {
+        if places.len() > cells.len() {
+            places.retain(|&at| !header[at].eq_ignore_ascii_case(name));
+        }
+    }
+    if places.len() != cells.len() {
+        let names = places.iter().map(|&at| &header[at]).collect_vec();
+        return Err(Error::data(format!(
+            "the model takes lines of {} cells, but the file gives {}: {}",
+            cells.len(),
+            places.len(),
+            listed(&names)
+        ))
+        .with_hint(
+            "besides the label and any keys, the file must have just the model's fields, in its order",
+        ));
+    }
+    Ok(Some((*delimiter, places)))
+}
+
+fn join<'a>(cells: impl Iterator<Item = &'a [u8]>, delimiter: u8) -> Vec<u8> {
+    let written = |cell: &[u8]| match cell.iter().any(|byte| [delimiter, b'"', b'\r', b'\n'].contains(byte)) {
+        true => {
+            [b"\"", &cell.split(|&byte| byte == b'"').collect_vec().join(&b"\"\""[..])[..], b"\""].concat()
+        }
+        false => cell.to_vec(),
+    };
+    cells.map(written).collect_vec().join(&delimiter)
+}

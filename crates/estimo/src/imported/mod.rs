@@ -1,0 +1,87 @@
+//! A model that runs as a graph: one of TensorFlow's or of Paddle's.
+
+mod answers;
+mod batches;
+mod instances;
+mod sample;
+mod scores;
+mod values;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use estimo_data::{Chunk, Rejects, TextOptions};
+use estimo_error::Result;
+use estimo_graph::{Signature, Workspace};
+use estimo_kernels::Isa;
+use estimo_model::spec::{Draft, InputSpec};
+pub use instances::is_serialized;
+use instances::{Reading, Rows};
+pub use sample::sample;
+use serde_json::Value;
+
+use crate::predict::{self, Answered, key_clash};
+use crate::{Context, Instances, Predicted};
+
+pub struct Imported {
+    signature: Signature,
+    isa: Isa,
+    /// Each thread takes one while it works.
+    idle: Mutex<Vec<Workspace>>,
+    warned: Mutex<HashSet<String>>,
+}
+
+impl Imported {
+    pub fn new(signature: Signature, isa: Isa) -> Self {
+        Self { signature, isa, idle: Mutex::default(), warned: Mutex::default() }
+    }
+
+    /// Those that have not been given before.
+    fn fresh(&self, mut warnings: Vec<String>) -> Vec<String> {
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        warnings.retain(|warning| warned.len() < 1000 && warned.insert(warning.clone()));
+        warnings
+    }
+
+    /// Messages number the instances from `first`.
+    pub fn answer_values(&self, instances: &[Value], first: u64) -> Answered {
+        let reading =
+            Reading { options: TextOptions::default(), carried: Vec::new(), lines: None, skips: false };
+        let rejects =
+            Rejects::new("the request".into(), "instance", (first..).take(instances.len()).collect());
+        self.answer(Rows::of_values(&self.signature, &reading, instances.iter().map(Ok), rejects), &reading)
+    }
+
+    /// For a chunk of JSON instances.
+    pub fn answer_json(&self, chunk: Chunk, settings: &InputSpec, keys: &[String]) -> Result<Answered> {
+        let reading = Reading::new(settings, keys.to_vec());
+        Ok(self.answer(Rows::of_chunk(&self.signature, &reading, chunk, self.isa)?, &reading))
+    }
+
+    pub fn answer_files(
+        self: &Arc<Self>,
+        context: &Context,
+        draft: &Draft,
+        instances: &Instances,
+        write: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Predicted> {
+        let ((settings, _), info, model) = (draft.check_reading()?, &self.signature.info, Arc::clone(self));
+        let mut keys: Vec<String> = itertools::Itertools::unique(instances.keys.iter()).cloned().collect();
+        // One that the model passes through itself is in the answers already.
+        let is_output = |key: &String| info.outputs.iter().any(|output| output.name == *key);
+        keys.retain(|key| !is_output(key) || info.inputs.iter().all(|input| input.name != *key));
+        if let Some(key) = keys.iter().find(|key| *key == "error" || is_output(key)) {
+            return Err(key_clash(key));
+        }
+        let mut reading = Reading::new(&settings, keys);
+        let input =
+            reading.plan(context, &self.signature, &settings, instances.format, instances.is_headerless)?;
+        let answer = move |chunk| {
+            Ok(model.answer(Rows::of_chunk(&model.signature, &reading, chunk, model.isa)?, &reading))
+        };
+        let (predicted, faults) =
+            predict::answer_files(context, (input, settings.skip_limit), &instances.files, answer, write)?;
+        faults.warn_of_bad_rows(context, "the input");
+        Ok(predicted)
+    }
+}

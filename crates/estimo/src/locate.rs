@@ -1,0 +1,98 @@
+//! From the path that a user gives to the model that it means.
+
+use std::path::{Path, PathBuf};
+
+use estimo_error::{Error, Result, listed, quoted};
+use estimo_graph::paddle;
+use estimo_graph::tensorflow::GRAPH_FILE;
+use estimo_storage::Storage;
+
+use crate::exports::{EXPORTS, versions};
+use crate::job_folder::{JobFolder, SPEC_FILE};
+
+pub enum Located {
+    /// With a checkpoint, if the path names one.
+    Job(JobFolder, Option<PathBuf>),
+    Export(PathBuf),
+    /// Its program's file.
+    Paddle(PathBuf),
+}
+
+/// The newest version in an export base, in a folder of them, or in a job's.
+fn newest_export(storage: &Storage, folder: &Path) -> Result<Option<PathBuf>> {
+    if let Some((_, newest)) = versions(storage, folder)?.pop() {
+        return Ok(Some(newest));
+    }
+    let exports = if folder.ends_with(EXPORTS) { folder.to_owned() } else { folder.join(EXPORTS) };
+    let mut all = versions(storage, &exports)?;
+    for name in storage.list(&exports)? {
+        all.extend(versions(storage, &exports.join(name))?);
+    }
+    Ok(all.into_iter().max().map(|(_, newest)| newest))
+}
+
+pub fn locate(storage: &Storage, path: &Path) -> Result<Located> {
+    let folder = if path.ends_with(GRAPH_FILE) { path.with_file_name(".") } else { path.to_owned() };
+    if storage.exists(&folder.join(GRAPH_FILE)) {
+        return Ok(Located::Export(folder));
+    }
+    match &paddle::find(storage, path)?[..] {
+        [] => {}
+        [program] => return Ok(Located::Paddle(program.clone())),
+        programs => {
+            let names: Vec<_> = programs.iter().map(|program| program.to_string_lossy()).collect();
+            return Err(Error::model(format!("{} holds several Paddle models", path.display()))
+                .with_hint(format!("give one of {}", listed(&names))));
+        }
+    }
+    let (job, chosen) = JobFolder::around(storage, path)?;
+    let has_checkpoints = !job.checkpoints()?.is_empty();
+    if chosen.is_some() || has_checkpoints && storage.exists(&path.join(SPEC_FILE)) {
+        return Ok(Located::Job(job, chosen));
+    }
+    if let Some(export) = newest_export(storage, path)? {
+        return Ok(Located::Export(export));
+    }
+    if has_checkpoints {
+        Ok(Located::Job(job, None))
+    } else {
+        Err(why_not(storage, path)?.unwrap_or_else(|| job.no_model()))
+    }
+}
+
+/// What keeps a folder that looks like a model from being one.
+fn why_not(storage: &Storage, folder: &Path) -> Result<Option<Error>> {
+    let (names, place) = (storage.list(folder)?, folder.display());
+    let has = |name: &str| names.iter().any(|known| known == name);
+    Ok(
+        if let Some(name) = names
+            .iter()
+            .find(|name| !name.starts_with('.') && storage.exists(&folder.join(name).join(GRAPH_FILE)))
+        {
+            Some(
+                Error::model(format!(
+                    "{place} has no version: {} holds a model, but a version's name is a whole number",
+                    quoted(name)
+                ))
+                .with_hint(format!("give {} itself, or rename it", folder.join(name).display())),
+            )
+        } else if has("saved_model.pbtxt") {
+            Some(
+                Error::model(format!("{place} holds a SavedModel as text, which estimo does not read"))
+                    .with_hint("export it without `as_text`"),
+            )
+        } else if has("variables") {
+            Some(
+                Error::model(format!("{place} has variables but no {GRAPH_FILE}"))
+                    .with_hint("copy the whole export"),
+            )
+        } else {
+            names.iter().find(|name| name.ends_with(".pdparams") || name.ends_with(".pdiparams")).map(
+                |name| {
+                    Error::model(format!("{place} has the weights {}, but no Paddle program", quoted(name)))
+                        .with_hint("save the model with `paddle.jit.save`")
+                },
+            )
+        },
+    )
+}

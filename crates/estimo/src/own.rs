@@ -1,0 +1,139 @@
+//! One of estimo's own models, which predicts on the fused path.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use estimo_data::{Batch, Chunks, Field, Header, Input, Kind, Rejects, Schema, parse_instances};
+use estimo_error::Result;
+use estimo_kernels::{Isa, Pool};
+use estimo_model::Canned;
+use estimo_model::encode::Encoder;
+use estimo_model::net::Workspace;
+use estimo_model::outputs::Outputs;
+use estimo_model::spec::{ServingInput, Spec};
+use serde_json::Value;
+
+use crate::evaluate::Evaluator;
+use crate::predict::{Answered, key_clash, write_error};
+use crate::rows::{self, Faults};
+use crate::{Context, EvalRequest, Evaluation, Instances};
+
+pub struct Own {
+    pub model: Canned,
+    pub isa: Isa,
+    encoder: Encoder,
+    outputs: Outputs,
+    /// Each thread takes one while it works.
+    idle: Mutex<Vec<(Workspace, Pool)>>,
+}
+
+/// A key's place in a batch, and the text that opens its member.
+pub type Key = (usize, String);
+
+impl Own {
+    pub fn new(spec: &Spec, model: Canned, isa: Isa) -> Self {
+        Self {
+            model,
+            isa,
+            encoder: Encoder::new(spec, false),
+            outputs: Outputs::new(spec),
+            idle: Mutex::default(),
+        }
+    }
+
+    pub fn answer(&self, batch: &Batch, mut rejects: Rejects, keys: &[Key]) -> Answered {
+        let (examples, misses) = self.encoder.encode(batch, &mut rejects);
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut workspace, alone) = idle().pop().unwrap_or_else(|| (Workspace::default(), Pool::single()));
+        let logits = self.model.network.logits(&alone, &examples, &mut workspace);
+        let mut logits = logits.chunks_exact((logits.len() / examples.len().max(1)).max(1));
+        let (mut out, mut scratch) = (Vec::with_capacity(200 * batch.rows), Vec::new());
+        for row in 0..batch.rows {
+            out.push(b'{');
+            for (column, opening) in keys {
+                let value = batch.columns[*column].spans()[row].of(&batch.text);
+                out.extend(
+                    [opening.as_bytes(), if value.is_empty() { b"null" } else { value }, b","].concat(),
+                );
+            }
+            match rejects.reason(row) {
+                Some(reason) => write_error(reason, &mut out),
+                None => self.outputs.write(logits.next().unwrap_or_default(), &mut scratch, &mut out),
+            }
+            out.extend(b"}\n");
+        }
+        idle().push((workspace, alone));
+        Answered { rows: batch.rows, lines: out, faults: Faults::new(&rejects, misses), warnings: Vec::new() }
+    }
+
+    /// Messages number the instances from `first`.
+    pub fn answer_values(&self, instances: &[Value], first: u64, keys: &[String]) -> Result<Answered> {
+        let (texts, (schema, keys)): (Vec<String>, _) =
+            (instances.iter().map(Value::to_string).collect(), self.schema(keys)?);
+        let (batch, rejects) =
+            parse_instances(&texts.iter().map(String::as_bytes).collect::<Vec<_>>(), first, &schema);
+        Ok(self.answer(&batch, rejects, &keys))
+    }
+
+    fn schema(&self, names: &[String]) -> Result<(Schema, Vec<Key>)> {
+        let (mut schema, mut keys) = (self.encoder.schema().clone(), Vec::new());
+        for name in names {
+            if name == "error" || self.outputs.keys().contains(&&**name) {
+                return Err(key_clash(name));
+            }
+            let column =
+                schema.add(Field { name: name.clone(), kind: Kind::Key, split: None, has_default: false });
+            schema.spare.retain(|spare| spare != name);
+            keys.extend(
+                Some((column, format!("{}:", Value::from(&**name)))).filter(|key| !keys.contains(key)),
+            );
+        }
+        Ok((schema, keys))
+    }
+
+    pub fn input(
+        &self,
+        context: &Context,
+        spec: &Spec,
+        instances: &Instances,
+        keys: &[String],
+    ) -> Result<(Input, Vec<Key>)> {
+        let (schema, keys) = self.schema(&[keys, &instances.keys].concat())?;
+        let mut input =
+            Input { format: instances.format, ..rows::input(context, &spec.input, schema, false) };
+        if instances.is_headerless {
+            let mut names = input.options.names.take().or_else(|| spec.input.field_order.clone());
+            if spec.eval.serving.input == ServingInput::Csv {
+                // A key that training never saw comes last in a line.
+                let line = estimo_model::export::line_fields(spec);
+                names = names
+                    .filter(|names| spec.eval.serving.keys.iter().all(|key| names.contains(key)))
+                    .or(Some(line));
+            }
+            (input.options.names, input.options.header) = (names, Header::Accept);
+        }
+        Ok((input, keys))
+    }
+
+    pub fn evaluate(
+        &self,
+        context: &Context,
+        spec: &Spec,
+        request: &EvalRequest,
+        global_step: u64,
+    ) -> Result<Evaluation> {
+        let (pool, files, mut spec) =
+            (&context.pool()?, &context.storage.expand(&request.files)?, spec.clone());
+        spec.label.field = request.label.clone().unwrap_or(spec.label.field);
+        let (encoder, mut workspace) = (&Arc::new(Encoder::new(&spec, true)), Workspace::default());
+        let mut schema = encoder.schema().clone();
+        let by = request.by.as_deref().map(|name| schema.add(rows::text_field(name)));
+        let chunks = Chunks::new(rows::input(context, &spec.input, schema, false), files.clone());
+        let evaluator =
+            Evaluator { context, pool, isa: self.isa, spec: &spec, encoder, files, steps: request.steps, by };
+        let (evaluation, faults) = evaluator.run(global_step, chunks, |examples, logits| {
+            logits.extend(self.model.network.logits(pool, examples, &mut workspace));
+        })?;
+        faults.warn(context, &spec, "the evaluation data");
+        Ok(evaluation)
+    }
+}
