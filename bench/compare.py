@@ -1,20 +1,20 @@
-"""Train each workload with estimo and its peers in turn, and print the ratios. Start it with bench/run."""
+"""Run each workload with estimo and its peers in turn, and print the ratios. Start it with bench/run."""
 
 import argparse
 import json
 import os
 import shutil
 import subprocess
-import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import prediction
+from processes import run, verdict
 
 BENCH = Path(__file__).resolve().parent
 CENSUS = BENCH.parent / "examples" / "census"
 WORK = BENCH / "work"
-WORKLOADS = ("census", "clicks-deep", "clicks-linear")
+WORKLOADS = ("census", "clicks-deep", "clicks-linear", "predict")
 
 
 @dataclass
@@ -41,22 +41,11 @@ class Workload:
 
 
 def measure(command: list[str], threads: int | None = None) -> Result:
-    """Runs a trainer that prints one JSON object last. Time and memory are taken from outside."""
-    environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
-        started = time.perf_counter()
-        process = subprocess.Popen(command, stdout=out, stderr=log, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        log.seek(0)
-        if process.returncode:
-            sys.exit(f"{' '.join(command)} failed:\n{log.read()}")
-        report = json.loads(out.read().splitlines()[-1])
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    """Runs a trainer that prints one JSON object last."""
+    finished = run(command, threads)
+    report = json.loads(finished.last_line)
     auc = report.get("metrics", report)["auc"]
-    return Result(report["examples_per_second"], auc, peak_bytes / 1e6, seconds)
+    return Result(report["examples_per_second"], auc, finished.peak_mb, finished.seconds)
 
 
 def clicks(python: str, rows: int, seed: int) -> Path:
@@ -101,11 +90,7 @@ def best_of_each(options: argparse.Namespace, work: Workload) -> dict[str, Resul
         else:
             results[work.rival].append(peer(options.torch, "peer_vw.py"))
         results["TensorFlow"].append(peer(options.tensorflow, "peer_tf.py"))
-    return {name: max(runs, key=lambda run: run.examples_per_second) for name, runs in results.items()}
-
-
-def verdict(holds: bool) -> str:
-    return "met" if holds else "MISSED"
+    return {name: max(runs, key=lambda result: result.examples_per_second) for name, runs in results.items()}
 
 
 def compare(options: argparse.Namespace, name: str) -> None:
@@ -113,10 +98,10 @@ def compare(options: argparse.Namespace, name: str) -> None:
     best = best_of_each(options, work)
     ours = best["estimo"]
     print(f"\n{name:<16}{'examples/s':>12}{'estimo is':>11}{'AUC':>8}{'peak MB':>9}{'whole command':>15}")
-    for program, run in best.items():
-        ratio = ours.examples_per_second / run.examples_per_second
-        figures = f"{run.examples_per_second:>12,.0f}{ratio:>10.1f}x{run.auc:>8.4f}{run.peak_mb:>9.0f}"
-        print(f"  {program:<14}{figures}{run.wall_seconds:>13.2f} s")
+    for program, result in best.items():
+        ratio = ours.examples_per_second / result.examples_per_second
+        figures = f"{result.examples_per_second:>12,.0f}{ratio:>10.1f}x{result.auc:>8.4f}{result.peak_mb:>9.0f}"
+        print(f"  {program:<14}{figures}{result.wall_seconds:>13.2f} s")
     is_fast = ours.examples_per_second >= work.ratio * best[work.rival].examples_per_second
     targets = {
         f"{work.ratio:g}x {work.rival}": is_fast,
@@ -132,9 +117,16 @@ def scale(options: argparse.Namespace, name: str) -> None:
     print(f"\n{name} by rows")
     for rows in (1_000_000, 10_000_000):
         runs = [train(options.estimo, workload(name, options.torch, rows)) for _ in range(options.rounds)]
-        run = max(runs, key=lambda run: run.examples_per_second)
-        seconds = rows / run.examples_per_second
-        print(f"  {rows:>10,} rows{seconds:>8.2f} s{run.peak_mb:>6.0f} MB   AUC {run.auc:.4f}", flush=True)
+        result = max(runs, key=lambda result: result.examples_per_second)
+        seconds = rows / result.examples_per_second
+        print(f"  {rows:>10,} rows{seconds:>8.2f} s{result.peak_mb:>6.0f} MB   AUC {result.auc:.4f}", flush=True)
+
+
+def predict(options: argparse.Namespace) -> None:
+    if not options.scale:
+        prediction.imported(options, WORK)
+    files = {rows: clicks(options.torch, rows, 1) for rows in [1_000_000, 10_000_000][: 1 + options.scale]}
+    prediction.own(options, WORK, workload("clicks-deep", options.torch).arguments(), files)
 
 
 def main() -> None:
@@ -146,7 +138,9 @@ def main() -> None:
     parser.add_argument("--scale", action="store_true", help="compare 1 and 10 million rows, with no peers")
     options = parser.parse_args()
     for name in options.workloads:
-        if not options.scale:
+        if name == "predict":
+            predict(options)
+        elif not options.scale:
             compare(options, name)
         elif name != "census":
             scale(options, name)

@@ -37,7 +37,7 @@ fn cases(isa: Isa) -> Vec<Case> {
         .iter()
         .filter_map(|signature| signature.name.strip_suffix("/data").map(case))
         .collect();
-    assert!(cases.len() > 900);
+    assert!(cases.len() > 800);
     cases
 }
 

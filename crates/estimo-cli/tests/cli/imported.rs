@@ -19,7 +19,9 @@ fn world_of(name: &str) -> World {
 
 /// A line of CSV for each instance, with these fields and then the label `rich`.
 fn table(instances: &[Value], fields: &[&str]) -> String {
-    let cell = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+    let cell = |value: &Value| {
+        value.as_str().map_or(value.to_string(), |text| format!("\"{}\"", text.replace('"', "\"\"")))
+    };
     let row = |(at, instance): (usize, &Value)| {
         format!(
             "{},{}\n",

@@ -100,12 +100,6 @@ pub struct FunctionDef {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct OpList {
-    #[prost(message, repeated, tag = "1")]
-    pub op: Vec<OpDef>,
-}
-
-#[derive(Clone, PartialEq, Message)]
 pub struct OpDef {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -115,13 +109,8 @@ pub struct OpDef {
     pub output_arg: Vec<ArgDef>,
 }
 
-/// An input or an output, which is a list if an attribute gives its length or its types.
 #[derive(Clone, PartialEq, Message)]
 pub struct ArgDef {
     #[prost(string, tag = "1")]
     pub name: String,
-    #[prost(string, tag = "5")]
-    pub number_attr: String,
-    #[prost(string, tag = "6")]
-    pub type_list_attr: String,
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use prost::Message;
 use prost::bytes::Bytes;
 
-use super::{DataType, GraphDef, OpList, TensorShape};
+use super::{DataType, GraphDef, TensorShape};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct SavedModel {
@@ -31,8 +31,6 @@ pub struct MetaGraph {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct MetaInfo {
-    #[prost(message, optional, tag = "2")]
-    pub stripped_op_list: Option<OpList>,
     #[prost(string, repeated, tag = "4")]
     pub tags: Vec<String>,
     #[prost(string, tag = "5")]

@@ -27,8 +27,10 @@ fn add(a: &Args) -> Result<[Tensor; 3]> {
     let keys = first.entries().chain(second.entries()).map(<[i64]>::to_vec).collect_vec();
     let (indices, sums) = grouped(&keys, &Tensor::concat(&[&a[1], &a[4]], 0)?, Combiner::named("Sum"))?;
     let (sizes, least) = (sums.cast(DataType::Double)?, *a[6].cast(DataType::Double)?.only::<f64>()?);
-    let kept =
-        sizes.values::<f64>()?.iter().positions(|sum| sum.abs() >= least || sum.is_nan()).collect_vec();
+    // Only a sum of two values can be too small to keep.
+    let counts = grouped(&keys, &Tensor::vector(vec![1i64; keys.len()]), Combiner::named("Sum"))?.1;
+    let stays = |(sum, &count): (&f64, &i64)| count == 1 || sum.abs() >= least || sum.is_nan();
+    let kept = sizes.values()?.iter().zip(counts.ints()?).positions(stays).collect_vec();
     let indices = Tensor::new(&[sums.count(), first.rank()], indices);
     Ok([indices.take_rows(&kept, &[kept.len()])?, sums.take_rows(&kept, &[kept.len()])?, a[2].clone()])
 }

@@ -45,9 +45,9 @@ pub fn check_ops(signature: &Function, setup: &Function) -> Result<()> {
     for (function, may_write) in [(signature, false), (setup, true)] {
         function.for_each_node(&mut |node| match ops::role(&node.op) {
             None if node.op.starts_with("Placeholder") => unfed = Some(node.name.clone()),
-            None => drop(missing.insert(quoted(&node.op))),
+            None => missing.extend([quoted(&node.op)]),
             Some(ops::Role::Writes) if !may_write => {
-                drop(missing.insert(format!("`{}` while predicting", node.op)))
+                missing.extend([format!("`{}` while predicting", node.op)])
             }
             Some(_) => {}
         });

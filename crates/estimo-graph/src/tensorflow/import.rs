@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use estimo_error::{Error, Result, quoted};
-use estimo_formats::proto::{ArgDef, AttrKind, FunctionDef, MetaGraph, NodeDef, OpDef};
+use estimo_formats::proto::{AttrKind, FunctionDef, MetaGraph, NodeDef, OpDef};
 use estimo_formats::wire;
 use hashbrown::HashMap;
 use prost::Message;
 use prost::bytes::Bytes;
 
-use super::attributes;
 use super::loops::Loop;
+use super::{attributes, outputs};
 use crate::{Attr, DataType, Function, Node, Port, Tensor, Text, ops};
 
 /// Of calls and loops within one another.
@@ -85,7 +85,7 @@ pub struct Sources {
 
 pub struct Importer<'a> {
     definitions: HashMap<&'a str, &'a FunctionDef>,
-    ops: HashMap<&'a str, &'a OpDef>,
+
     functions: HashMap<&'a str, Arc<Function>>,
     /// Of each function, the calls and loops within one another below it.
     heights: HashMap<&'a str, usize>,
@@ -143,15 +143,9 @@ impl Extraction {
 impl<'a> Importer<'a> {
     pub fn new(meta: &'a MetaGraph) -> Self {
         let functions = meta.graph.library.iter().flat_map(|library| &library.function);
-        let ops = meta
-            .info
-            .stripped_op_list
-            .iter()
-            .flat_map(|list| &list.op)
-            .chain(functions.clone().map(|function| &function.signature));
         Self {
             definitions: functions.map(|function| (&*function.signature.name, function)).collect(),
-            ops: ops.map(|op| (&*op.name, op)).collect(),
+
             functions: HashMap::new(),
             heights: HashMap::new(),
             depth: 0,
@@ -168,19 +162,15 @@ impl<'a> Importer<'a> {
         let node = scope.find(parts.next().unwrap_or_default())?;
         let number: u32 = parts.next_back().map_or(Ok(0), str::parse).map_err(|_| wrong())?;
         let Some(name) = parts.next() else { return Ok(Port { node, output: number as usize }) };
-        let outputs = &self.ops.get(&*String::from_utf8_lossy(scope.op(node))).ok_or_else(wrong)?.output_arg;
-        let earlier = &outputs[..outputs.iter().position(|output| output.name == name).ok_or_else(wrong)?];
-        let attrs = if earlier.is_empty() { Default::default() } else { scope.node(node)?.attr };
-        let length = |output: &ArgDef| match attrs
-            .get(&output.number_attr)
-            .or(attrs.get(&output.type_list_attr))
-            .map(|attr| &attr.kind)
-        {
-            Some(Some(AttrKind::Int(count))) => *count as u32 as usize,
-            Some(Some(AttrKind::List(list))) => list.types.len(),
-            _ => usize::from(output.number_attr.is_empty() && output.type_list_attr.is_empty()),
+        let op = String::from_utf8_lossy(scope.op(node));
+        let before = match (self.definitions.get(&*op), outputs::names(&op)) {
+            (Some(function), _) => {
+                function.signature.output_arg.iter().position(|output| output.name == name)
+            }
+            (_, Some(names)) => outputs::before(names, name, &scope.node(node)?.attr),
+            _ => Some(0),
         };
-        Ok(Port { node, output: number as usize + earlier.iter().map(length).sum::<usize>() })
+        Ok(Port { node, output: number as usize + before.ok_or_else(wrong)? })
     }
 
     pub fn sources(&self, scope: &Scope, references: &[impl AsRef<str>]) -> Result<Sources> {
@@ -322,9 +312,10 @@ impl<'a> Importer<'a> {
         } else if node.op == "RestoreV2" {
             node = one_by_one(&mut so_far.out, node)?;
         }
-        let writes = ops::role(&node.op) == Some(ops::Role::Writes);
+        // An assertion is often inside a conditional, whose result only a control input reads.
+        let acts = ops::role(&node.op) == Some(ops::Role::Writes) || node.bodies().next().is_some();
         let made = so_far.out.push(node).node;
-        so_far.out.effects.extend(writes.then_some(made));
+        so_far.out.effects.extend(acts.then_some(made));
         so_far.made.insert(at, Some(made));
         Ok(())
     }

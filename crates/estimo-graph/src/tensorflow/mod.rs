@@ -3,6 +3,7 @@
 mod attributes;
 mod import;
 mod loops;
+mod outputs;
 mod state;
 mod write;
 

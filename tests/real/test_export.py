@@ -1,0 +1,65 @@
+"""TensorFlow 2.15 and 1.15 load estimo's exports, and answer as estimo does."""
+
+import base64
+import json
+
+import run_export
+import tensorflow as tf
+import twin
+from conftest import assert_alike, by_row, run_script
+from test_training import ADAGRAD, BINARY, CASES, FTRL, combined, make_spec, prepare
+
+ODD = [
+    {"job": "", "skills": [], "levels": [], "wishes": [], "codes": [], "zip": -1, "children": -1},
+    {"job": " cook\t", "skills": [" rust ", "", "日本語"], "levels": [1.0, 2.0, -1.0], "wishes": ["", " sql"]},
+    {"job": "never seen", "gain": -5.0, "children": 2**40, "zip": 2**62},
+]
+SHARED = {"type": "shared_embedding", "sources": ["wishes", "wishes2"], "dimension": 4}
+
+
+def feeds(serving_input, rows, label):
+    def joined(cell):
+        return "||".join(map(str, cell)) if isinstance(cell, list) else cell
+
+    if serving_input == "tensors":
+        return {name: [row[name] if name == "size" else joined(row[name]) for row in rows] for name in rows[0]}
+    if serving_input == "csv":
+        return {"csv_row": [",".join(str(joined(cell)) for name, cell in row.items() if name != label) for row in rows]}
+
+    def example(row):
+        message = tf.train.Example()
+        for name, cell in row.items():
+            for value in cell if isinstance(cell, list) else [cell]:
+                kind = {str: "bytes_list", int: "int64_list", float: "float_list"}[type(value)]
+                getattr(message.features.feature[name], kind).value.append(value.encode() if kind[0] == "b" else value)
+        return {"b64": base64.b64encode(message.SerializeToString()).decode()}
+
+    return {"examples": list(map(example, rows))}
+
+
+def test_every_model_type_with_every_serving_input(estimo, tmp_path):
+    rows = [row | {"the id": f"clé {at}"} for at, row in enumerate(twin.make_rows(60, seed=5))]
+    new = rows[:12] + [rows[0] | odd for odd in ODD]
+    twin.write_csv(tmp_path / "new.csv", new)
+    specs = {name: make_spec(label, model, 20) for name, (label, model) in CASES.items()}
+    both = combined(FTRL, ADAGRAD) | {"dnn_feature_columns": ["both"], "dnn_activation_fn": "softplus"}
+    specs["shared"] = make_spec(BINARY, both, 20, both=SHARED, wishes2={"type": "hash", "source": "job", "buckets": 9})
+    jobs, expected = [], []
+    for number, (name, spec) in enumerate(specs.items()):
+        estimo(*[name if word == "ours" else word for word in prepare(tmp_path, spec, rows)])
+        answers = estimo("predict", name, "--input-files", "new.csv", "--keys", "the id")
+        for serving_input in ["tensors", ["csv", "example"][number % 2]]:
+            [export] = estimo("export", name, "--serving-input", serving_input, "--keys", "the id", "--json")
+            given = feeds(serving_input, new, spec["label"]["source"])
+            jobs.append({"export": str(tmp_path / export["export_dir"]), "signature": "serving_default", "feeds": given})
+            expected.append(answers)
+    (tmp_path / "jobs.json").write_text(json.dumps(jobs))
+    old = json.loads(run_script("tf115", "run_export.py", tmp_path / "jobs.json"))
+    for job, ours, of_115 in zip(jobs, expected, old, strict=True):
+        assert_alike(ours, by_row(of_115), job["export"])
+        assert_alike(ours, by_row(run_export.run(job)), job["export"])
+        model = tf.saved_model.load(job["export"])
+        call = model.signatures["serving_default"]
+        wanted = call.structured_input_signature[1]
+        given = {name: tf.constant(list(map(run_export.decoded, job["feeds"][name])), spec.dtype) for name, spec in wanted.items()}
+        assert_alike(ours, by_row({name: run_export.plain(values.numpy()) for name, values in call(**given).items()}), job["export"])
