@@ -26,7 +26,10 @@ def prepare(work: Path) -> Path:
 def imported(options: argparse.Namespace, work: Path) -> None:
     case, peer = str(prepare(work)), [options.tensorflow, str(BENCH / "peer_tf_predict.py")]
     whole = [options.estimo, "predict", f"{case}/model", "--json-instances", f"{case}/instances.jsonl"]
-    commands = [(whole, [str(Path(options.estimo).parent / "examples/warm_predict"), case]), ([*peer, case, "--once"], [*peer, case])]
+    commands = [
+        (whole, [str(Path(options.estimo).parent / "examples/warm_predict"), case]),
+        ([*peer, case, "--once"], [*peer, case]),
+    ]
     times: list[list[list[float]]] = [[], []]
     for _ in range(options.rounds):
         for (once, warm), own in zip(commands, times, strict=True):
@@ -36,7 +39,10 @@ def imported(options: argparse.Namespace, work: Path) -> None:
     print(f"\n{CASE.name + ', in µs':<30}{'estimo':>10}{'TensorFlow':>12}{'ratio':>9}")
     for at, (name, target) in enumerate([("whole process", 100), ("one row, warm", 20), ("1,000 rows, warm", 2)]):
         ratio = theirs[at] / ours[at]
-        print(f"  {name:<28}{ours[at]:>10,.1f}{theirs[at]:>12,.0f}{ratio:>8.1f}x   {target}x {verdict(ratio >= target)}", flush=True)
+        print(
+            f"  {name:<28}{ours[at]:>10,.1f}{theirs[at]:>12,.0f}{ratio:>8.1f}x   {target}x {verdict(ratio >= target)}",
+            flush=True,
+        )
 
 
 def own(options: argparse.Namespace, work: Path, training: list[str], files: dict[int, Path]) -> None:
@@ -49,6 +55,10 @@ def own(options: argparse.Namespace, work: Path, training: list[str], files: dic
         command = [options.estimo, "predict", report["export_dir"], "--input-files", str(file), "--output", str(output)]
         best = min((run(command) for _ in range(options.rounds)), key=lambda finished: finished.seconds)
         ratio = rows / best.seconds / report["examples_per_second"]
-        print(f"  {rows:>10,} rows{rows / best.seconds:>10,.0f}/s{best.peak_mb:>6.0f} MB{ratio:>6.1f}x   2x {verdict(ratio >= 2)}", flush=True)
+        figures = f"{rows:>10,} rows{rows / best.seconds:>10,.0f}/s{best.peak_mb:>6.0f} MB{ratio:>6.1f}x"
+        print(
+            f"  {figures}   2x {verdict(ratio >= 2)}",
+            flush=True,
+        )
     shutil.rmtree(job)
     output.unlink()

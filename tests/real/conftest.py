@@ -26,7 +26,9 @@ def run_script(environment, script, *arguments):
     """Runs a script of this folder under another environment's Python, and returns what it prints."""
     here = Path(__file__).parent
     folder = subprocess.check_output([here.parent.parent / "tools" / "make-env", environment], text=True).strip()
-    done = subprocess.run([f"{folder}/bin/python", here / script, *arguments], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [f"{folder}/bin/python", here / script, *arguments], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -44,5 +46,7 @@ def assert_alike(ours, theirs, what):
         assert len(ours) == len(theirs), what
         for our, their in zip(ours, theirs, strict=True):
             assert_alike(our, their, what)
+    elif theirs != theirs:
+        assert ours is None, what
     else:
         assert ours == (pytest.approx(theirs, rel=1e-5, abs=1e-5) if isinstance(theirs, float) else theirs), what

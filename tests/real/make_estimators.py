@@ -29,7 +29,16 @@ def record(folder, export):
         feeds = {info.name: FEEDS[name] for name, info in signature.inputs.items()}
         answers = session.run({name: info.name for name, info in signature.outputs.items()}, feeds)
     dump(folder, "instances.json", {"instances": rows(FEEDS)})
-    dump(folder, "expected.json", rows({name: (values.astype(str) if values.dtype == object else values).tolist() for name, values in answers.items()}))
+    dump(
+        folder,
+        "expected.json",
+        rows(
+            {
+                name: (values.astype(str) if values.dtype == object else values).tolist()
+                for name, values in answers.items()
+            }
+        ),
+    )
 
 
 def placeholders():
@@ -47,7 +56,9 @@ def wide_and_deep(folder):
         age, job = layers.real_valued_column("age"), layers.sparse_column_with_keys("job", JOBS)
         city, ages = layers.sparse_column_with_hash_bucket("city", 50), layers.bucketized_column(age, [0, 1])
         deep = [age, layers.one_hot_column(job), layers.embedding_column(job, 2), layers.embedding_column(city, 3)]
-        model = learn.DNNLinearCombinedClassifier(checkpoints, linear_feature_columns=[age, ages, job, city], dnn_feature_columns=deep, dnn_hidden_units=[6])
+        model = learn.DNNLinearCombinedClassifier(
+            checkpoints, linear_feature_columns=[age, ages, job, city], dnn_feature_columns=deep, dnn_hidden_units=[6]
+        )
 
         def serving():
             inputs = placeholders()
@@ -60,7 +71,13 @@ def wide_and_deep(folder):
         city, ages = fc.categorical_column_with_hash_bucket("city", 50), fc.bucketized_column(age, [0, 1])
         deep = [age, fc.indicator_column(job), fc.embedding_column(job, 2), fc.embedding_column(city, 3)]
         parts = tf.fixed_size_partitioner(3)
-        model = tf.estimator.DNNLinearCombinedClassifier(checkpoints, [age, ages, job, city], dnn_feature_columns=deep, dnn_hidden_units=[6], input_layer_partitioner=parts)
+        model = tf.estimator.DNNLinearCombinedClassifier(
+            checkpoints,
+            [age, ages, job, city],
+            dnn_feature_columns=deep,
+            dnn_hidden_units=[6],
+            input_layer_partitioner=parts,
+        )
 
         def serving():
             inputs = placeholders()
@@ -83,10 +100,25 @@ def wide_and_deep(folder):
         "job2": {"type": "embedding", "source": "job", "dimension": 2},
         "city3": {"type": "embedding", "source": "city", "dimension": 3},
     }
-    model = {"type": "dnn_linear_combined_classifier", "dnn_hidden_units": [6], "dnn_optimizer": {"learning_rate": 1e-9}}
-    model.update(linear_feature_columns=["age", "ages", "job", "city"], dnn_feature_columns=["age", "jobs", "job2", "city3"])
+    model = {
+        "type": "dnn_linear_combined_classifier",
+        "dnn_hidden_units": [6],
+        "dnn_optimizer": {"learning_rate": 1e-9},
+    }
+    model.update(
+        linear_feature_columns=["age", "ages", "job", "city"], dnn_feature_columns=["age", "jobs", "job2", "city3"]
+    )
     model.update(linear_optimizer={"type": "adagrad", "learning_rate": 1e-9})
-    dump(folder, "spec.json", {"label": "y", "columns": columns, "model": model, "train": {"warm_start_from": {"vocabularies": {"job": "jobs.txt"}}}})
+    dump(
+        folder,
+        "spec.json",
+        {
+            "label": "y",
+            "columns": columns,
+            "model": model,
+            "train": {"warm_start_from": {"vocabularies": {"job": "jobs.txt"}}},
+        },
+    )
 
 
 def recurrent(folder):
@@ -99,10 +131,14 @@ def recurrent(folder):
         _, state = tf.nn.dynamic_rnn(tf.nn.rnn_cell.LSTMCell(4), steps, tf.count_nonzero(ids, 1), dtype=tf.float32)
         hidden = tf.layers.dropout(tf.layers.batch_normalization(state.h, training=is_training), training=is_training)
         halved = tf.map_fn(lambda age: tf.cond(age > 0, lambda: age / 2, lambda: np.float32(7) + age), inputs["age"])
+        table = tf.contrib.lookup.MutableHashTable(tf.string, tf.float32, 0.0, checkpoint=False)
+        halved, fill = halved + table.lookup(inputs["job"]), tf.group(table.insert(tf.constant(JOBS), [1.0, 2.0, 3.0]))
         session.run(tf.global_variables_initializer())
-        signature = tf.saved_model.signature_def_utils.predict_signature_def(inputs, {"hidden": hidden, "halved": halved})
+        signature = tf.saved_model.signature_def_utils.predict_signature_def(
+            inputs, {"hidden": hidden, "halved": halved}
+        )
         builder = tf.saved_model.builder.SavedModelBuilder(os.path.join(folder, "model"))
-        builder.add_meta_graph_and_variables(session, ["serve"], {"predict": signature})
+        builder.add_meta_graph_and_variables(session, ["serve"], {"predict": signature}, main_op=fill)
         builder.save()
     record(folder, os.path.join(folder, "model"))
 

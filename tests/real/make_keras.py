@@ -11,7 +11,11 @@ from run_export import plain
 
 L, random = tf.keras.layers, np.random.default_rng(1)
 TEXTS = ["The quick, brown fox!", "", "Élève ÉLÈVE 教師", "a dog <br /> and the fox", "never seen words here at all"]
-TABLE = {"x": random.normal(size=(5, 3)).astype("f"), "n": random.integers(6, size=(5, 1)), "w": np.array([["a"], [""], ["b"], ["z"], ["a"]], object)}
+TABLE = {
+    "x": random.normal(size=(5, 3)).astype("f"),
+    "n": random.integers(6, size=(5, 1)),
+    "w": np.array([["a"], [""], ["b"], ["z"], ["a"]], object),
+}
 
 
 def save(name, model, feeds, **options):
@@ -19,8 +23,12 @@ def save(name, model, feeds, **options):
     tf.saved_model.save(model, str(folder / "model"), **options)
     loaded = tf.saved_model.load(str(folder / "model"))
     answers = loaded.signatures["serving_default"](**{key: tf.constant(values) for key, values in feeds.items()})
-    (folder / "instances.json").write_text(json.dumps({"instances": by_row({key: values.tolist() for key, values in feeds.items()})}))
-    (folder / "expected.json").write_text(json.dumps(by_row({key: plain(values.numpy()) for key, values in answers.items()})))
+    (folder / "instances.json").write_text(
+        json.dumps({"instances": by_row({key: values.tolist() for key, values in feeds.items()})})
+    )
+    (folder / "expected.json").write_text(
+        json.dumps(by_row({key: plain(values.numpy()) for key, values in answers.items()}))
+    )
 
 
 def text(name, *layers, **options):
@@ -56,7 +64,13 @@ def tabular():
     hidden = L.Dropout(0.5)(L.Dense(8, "swish")(L.Concatenate()(parts)))
     best = L.StringLookup(vocabulary=list("abcdefgh"), invert=True)(tf.math.top_k(hidden, 2).indices)
     sparse = L.Dense(2)(L.Hashing(5, output_mode="multi_hot", sparse=True)(w))
-    save("tabular", tf.keras.Model([x, n, w], {"best": best, "dot": L.Dot(1, normalize=True)([hidden, hidden + 1]), "sparse": sparse}), TABLE)
+    save(
+        "tabular",
+        tf.keras.Model(
+            [x, n, w], {"best": best, "dot": L.Dot(1, normalize=True)([hidden, hidden + 1]), "sparse": sparse}
+        ),
+        TABLE,
+    )
 
 
 class Custom(tf.Module):
@@ -85,8 +99,22 @@ if __name__ == "__main__":
     tabular()
     text("tf-idf", output_mode="tf_idf", ngrams=2)
     text("mean", embedding(), L.GlobalAveragePooling1D(), ragged=True)
-    text("convolution", embedding(), L.Conv1D(3, 2, dilation_rate=2, padding="causal"), L.MaxPool1D(), L.SeparableConv1D(2, 2), L.GlobalMaxPool1D(), output_sequence_length=8)
-    text("recurrent", embedding(mask_zero=True), L.Bidirectional(L.LSTM(3, return_sequences=True)), L.GRU(3, return_sequences=True), L.SimpleRNN(2))
+    text(
+        "convolution",
+        embedding(),
+        L.Conv1D(3, 2, dilation_rate=2, padding="causal"),
+        L.MaxPool1D(),
+        L.SeparableConv1D(2, 2),
+        L.GlobalMaxPool1D(),
+        output_sequence_length=8,
+    )
+    text(
+        "recurrent",
+        embedding(mask_zero=True),
+        L.Bidirectional(L.LSTM(3, return_sequences=True)),
+        L.GRU(3, return_sequences=True),
+        L.SimpleRNN(2),
+    )
     steps = L.Input((None, 4))
     text("attention", embedding(), tf.keras.Model(steps, attention(steps)), split="character", output_sequence_length=6)
     custom = Custom()

@@ -51,7 +51,9 @@ def test_every_model_type_with_every_serving_input(estimo, tmp_path):
         for serving_input in ["tensors", ["csv", "example"][number % 2]]:
             [export] = estimo("export", name, "--serving-input", serving_input, "--keys", "the id", "--json")
             given = feeds(serving_input, new, spec["label"]["source"])
-            jobs.append({"export": str(tmp_path / export["export_dir"]), "signature": "serving_default", "feeds": given})
+            jobs.append(
+                {"export": str(tmp_path / export["export_dir"]), "signature": "serving_default", "feeds": given}
+            )
             expected.append(answers)
     (tmp_path / "jobs.json").write_text(json.dumps(jobs))
     old = json.loads(run_script("tf115", "run_export.py", tmp_path / "jobs.json"))
@@ -61,5 +63,12 @@ def test_every_model_type_with_every_serving_input(estimo, tmp_path):
         model = tf.saved_model.load(job["export"])
         call = model.signatures["serving_default"]
         wanted = call.structured_input_signature[1]
-        given = {name: tf.constant(list(map(run_export.decoded, job["feeds"][name])), spec.dtype) for name, spec in wanted.items()}
-        assert_alike(ours, by_row({name: run_export.plain(values.numpy()) for name, values in call(**given).items()}), job["export"])
+        given = {
+            name: tf.constant(list(map(run_export.decoded, job["feeds"][name])), spec.dtype)
+            for name, spec in wanted.items()
+        }
+        assert_alike(
+            ours,
+            by_row({name: run_export.plain(values.numpy()) for name, values in call(**given).items()}),
+            job["export"],
+        )

@@ -19,11 +19,16 @@ def test_models_answer_as_in_their_framework(estimo, tmp_path, environment, scri
     folders, failures = [path.parent for path in tmp_path.glob("*/expected.json")], []
     assert folders
     for folder in folders:
-        expected, request = json.loads((folder / "expected.json").read_text()), ["--json-request", folder / "instances.json"]
+        expected, request = (
+            json.loads((folder / "expected.json").read_text()),
+            ["--json-request", folder / "instances.json"],
+        )
         try:
             answers = estimo("predict", folder / "model", *request)
             # Paddle names its outputs itself.
-            assert_alike([list(answer.values()) for answer in answers] if "paddle" in script else answers, expected, folder.name)
+            assert_alike(
+                [list(answer.values()) for answer in answers] if "paddle" in script else answers, expected, folder.name
+            )
             if (folder / "spec.json").exists():
                 warm = ["--warm-start-from", folder / "checkpoints", "--train-files", folder / "instances.jsonl"]
                 estimo("train", folder / "spec.json", "--job-dir", folder / "job", *warm, "--json")

@@ -5,7 +5,24 @@ use std::io::Write;
 /// FarmHash's Fingerprint64.
 #[inline]
 pub fn fingerprint(text: &[u8]) -> u64 {
-    farmhash2::fingerprint64(text)
+    match (text.first_chunk(), text.last_chunk()) {
+        // The length of most ids in click logs. Its few steps cost less than the library's call and its branches.
+        (Some(&first), Some(&last)) if text.len() <= 16 => {
+            const K2: u64 = 0x9ae1_6a3b_2f90_404f;
+            let (factor, a, b) = (
+                K2 + 2 * text.len() as u64,
+                u64::from_le_bytes(first).wrapping_add(K2),
+                u64::from_le_bytes(last),
+            );
+            let (c, d) = (
+                b.rotate_right(37).wrapping_mul(factor).wrapping_add(a),
+                a.rotate_right(25).wrapping_add(b).wrapping_mul(factor),
+            );
+            let mix = |value: u64| value.wrapping_mul(factor) ^ value.wrapping_mul(factor) >> 47;
+            mix(d ^ mix(c ^ d)).wrapping_mul(factor)
+        }
+        _ => farmhash2::fingerprint64(text),
+    }
 }
 
 /// Of an integer's decimal text.
@@ -54,6 +71,15 @@ impl Buckets {
 #[cfg(test)]
 mod tests {
     use crate::random::Random;
+
+    #[test]
+    fn the_short_way_gives_the_librarys_fingerprint() {
+        let mut random = Random::keyed(&[2]);
+        for round in 0..10_000 {
+            let text: Vec<u8> = (0..round % 20).map(|_| random.bits() as u8).collect();
+            assert_eq!(super::fingerprint(&text), farmhash2::fingerprint64(&text));
+        }
+    }
 
     #[test]
     fn buckets_give_the_remainder() {

@@ -102,14 +102,9 @@ fn a_table_serves_a_model_of_tensors_of_lines_or_of_examples() {
         world.write("rows.csv", &rows);
         let mut answers =
             world.run("predict model --signature-name predict --input-files rows.csv --keys rich").lines();
-        assert!(
-            answers.iter_mut().enumerate().all(|(at, answer)| answer
-                .as_object_mut()
-                .unwrap()
-                .remove("rich")
-                .unwrap()
-                == (at % 2).to_string())
-        );
+        assert!(answers.iter_mut().enumerate().all(|(at, answer)| {
+            answer.as_object_mut().unwrap().remove("rich").unwrap() == ["0", "1"][at % 2]
+        }));
         assert_alike(&answers.into(), &expected.clone().into(), name);
     }
     // The corpus's first example, as plain features.

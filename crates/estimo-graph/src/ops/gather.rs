@@ -136,6 +136,19 @@ pub const OPS: &[Op] = &[
     plain("GatherNd ResourceGatherNd", 2, |a| gather_nd(&*held(&a[0])?, &a[1])),
     op("OneHot", 4, one_hot),
     plain("Where", 1, where_true),
+    plain("UnravelIndex", 2, |a| {
+        let sizes = a[1].sizes()?;
+        let (places, shape) =
+            (indices(a[0].ints()?, super::sparse::dense_count(&sizes)?)?, [a[0].count(), sizes.len()]);
+        let mut all = vec![0; shape::room(&shape)?];
+        places
+            .into_iter()
+            .zip(all.chunks_exact_mut(sizes.len().max(1)))
+            .for_each(|(place, index)| unflatten(place, &sizes, index));
+        a[0].with_values(&shape, all)
+            .transposed(&[1, 0])?
+            .reshaped(&shape::joined(&[&[sizes.len()], a[0].shape()]))
+    }),
     op("DynamicPartition", 2, partition),
     plain("DynamicStitch ParallelDynamicStitch", 2, stitch),
 ];

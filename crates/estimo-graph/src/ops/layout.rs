@@ -127,6 +127,48 @@ fn band_part(a: &Args) -> Result<Tensor> {
     a[0].take(&(0..a[0].count()).map(place).collect::<Vec<_>>(), 1, None, a[0].shape())
 }
 
+/// How far a diagonal starts below the main one, and to the right of it.
+fn diagonal_start(a: &Args) -> Result<[usize; 2]> {
+    let ends = a.get(1).map_or(Ok(&[0][..]), Tensor::ints)?;
+    let Some(&offset) = ends.first().filter(|_| ends.first() == ends.last()) else {
+        bail!("it takes one diagonal, not a band")
+    };
+    shape::room(&[offset.unsigned_abs() as usize])?;
+    Ok([(-offset).max(0) as usize, offset.max(0) as usize])
+}
+
+fn from_diagonal(a: &Args) -> Result<Tensor> {
+    let (axis, [down, across]) = (shape::axis(-1, a[0].rank())?, diagonal_start(a)?);
+    let length = a[0].shape()[axis];
+    let stated = |at: usize| {
+        a.get(at).map(Tensor::int).transpose().map(|size| size.and_then(|size| usize::try_from(size).ok()))
+    };
+    let sizes = match (stated(2)?, stated(3)?) {
+        (None, None) => [length + down + across; 2],
+        (height, width) => [height.unwrap_or(length + down), width.unwrap_or(length + across)],
+    };
+    let place = |at: usize| {
+        Some((at / sizes[1]).wrapping_sub(down))
+            .filter(|&along| along < length && at % sizes[1] == along + across)
+    };
+    let places: Vec<usize> = (0..shape::room(&sizes)?).map(|at| place(at).unwrap_or(FILL)).collect();
+    a[0].take_along(axis, &places, &sizes, a.get(4))
+}
+
+fn diagonal(a: &Args) -> Result<Tensor> {
+    let (&[ref outer @ .., height, width], [down, across]) = (a[0].shape(), diagonal_start(a)?) else {
+        return Err(a[0].unexpected("matrices"));
+    };
+    let length = height.saturating_sub(down).min(width.saturating_sub(across));
+    let places: Vec<usize> = (0..length).map(|along| (along + down) * width + along + across).collect();
+    a[0].reshaped(&shape::joined(&[outer, &[height * width]]))?.take_along(
+        outer.len(),
+        &places,
+        &[length],
+        None,
+    )
+}
+
 /// The block sizes, and the margins of all axes, for the two ops that dilated convolutions are wrapped in.
 fn blocks(a: &Args) -> Result<(Shape, Vec<i64>)> {
     let (blocks, margins) = (a[1].sizes()?, a[2].ints()?);
@@ -212,6 +254,8 @@ pub const OPS: &[Op] = &[
     op("ReverseSequence", 2, reverse_sequences),
     plain("Roll", 3, roll),
     plain("MatrixBandPart", 3, band_part),
+    plain("MatrixDiag MatrixDiagV2 MatrixDiagV3", 1, from_diagonal),
+    plain("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3", 1, diagonal),
     plain("SpaceToBatchND", 3, space_to_batch),
     plain("BatchToSpaceND", 3, batch_to_space),
 ];

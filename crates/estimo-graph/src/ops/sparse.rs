@@ -14,7 +14,7 @@ pub struct Sparse<'a> {
 }
 
 /// The elements of a shape that is never filled, and so may be huge.
-fn dense_count(shape: &[usize]) -> Result<usize> {
+pub fn dense_count(shape: &[usize]) -> Result<usize> {
     let extent = shape.iter().try_fold(1i64, |count, &size| count.checked_mul(size.max(1) as i64));
     ensure!(extent.is_some(), "the sparse shape {shape:?} is too large");
     Ok(shape::count(shape))
@@ -116,6 +116,27 @@ fn slice(a: &Args) -> Result<[Tensor; 3]> {
     Ok([indices, a[1].take_rows(&kept, &[kept.len()])?, Tensor::of_sizes(&shape)])
 }
 
+/// The first parts are longer by one where the axis does not divide.
+fn split(site: &Site) -> Result<Kernel> {
+    let count: usize = site.get("num_split")?;
+    ensure!((1..=1 << 12).contains(&count), "a tensor cannot be cut into {count} parts");
+    many(move |a| {
+        let (shape, mut groups) = (a[3].sizes()?, [Vec::new(), Vec::new(), Vec::new()]);
+        let axis = shape::axis(a[0].int()?, shape.len())?;
+        let (mut starts, mut lengths) = (vec![0; shape.len()], shape.clone());
+        for part in 0..count {
+            lengths[axis] = shape[axis] / count + usize::from(part < shape[axis] % count);
+            let inputs = [&a[1], &a[2], &a[3], &Tensor::of_sizes(&starts), &Tensor::of_sizes(&lengths)];
+            groups
+                .iter_mut()
+                .zip(slice(&Args { inputs: &inputs, run: a.run })?)
+                .for_each(|(group, output)| group.push(output));
+            starts[axis] += lengths[axis];
+        }
+        Ok(groups.into_iter().flatten())
+    })
+}
+
 /// Puts entries in the order of their rows, with [`FILL`] in each empty row. Gives each with its row, and the
 /// outputs that say which rows were empty and where each entry went.
 pub fn fill_rows(rows: &[usize], height: usize) -> Result<(Vec<usize>, Vec<usize>, [Tensor; 2])> {
@@ -185,5 +206,6 @@ pub const OPS: &[Op] = &[
     }),
     op("SparseSlice", 5, |_| many(slice)),
     op("SparseFillEmptyRows", 4, |_| many(fill_empty_rows)),
+    op("SparseSplit", 4, split),
     op("SparseConcat", 3, concat),
 ];

@@ -3,6 +3,7 @@
 use estimo_error::Result;
 use itertools::Itertools;
 
+use super::ragged::Splits;
 use super::segments::{Combiner, indices, scatter, scatter_nd};
 use super::sparse::Sparse;
 use super::{Args, Kernel, Op, Site, binary, many, matmul, one, op, plain};
@@ -95,7 +96,58 @@ fn times_dense(site: &Site) -> Result<Kernel> {
     })
 }
 
+/// Each row's counts of its values, or the sums of their weights, as a sparse tensor.
+fn count(site: &Site) -> Result<Kernel> {
+    let (least, most, is_binary) =
+        (site.or("minlength", -1i64)?, site.or("maxlength", -1i64)?, site.flag("binary_output")?);
+    let form = site.op.clone();
+    many(move |a| {
+        let (values, rows) = match &*form {
+            "SparseCountSparseOutput" => {
+                let sparse = Sparse::new(&a[0], &a[1], &a[2])?;
+                (
+                    &a[1],
+                    (sparse.rank() > 1)
+                        .then(|| Splits::of_row_ids(&sparse.rows()?, sparse.shape[0]))
+                        .transpose()?,
+                )
+            }
+            "RaggedCountSparseOutput" => (&a[1], Some(Splits::new(&a[0], a[1].count())?)),
+            _ => (
+                &a[0],
+                a[0].dims()
+                    .ok()
+                    .map(|[height, width]| Splits::of_lengths(std::iter::repeat_n(width, height))),
+            ),
+        };
+        let (ids, weights, row_ids) =
+            (values.ints()?, &a[a.inputs.len() - 1], rows.as_ref().map(Splits::row_ids));
+        ensure!(ids.iter().all(|&id| id >= 0), "a value to count is negative");
+        let amounts = match is_binary || weights.count() == 0 {
+            true => Tensor::scalar(true).cast(weights.dtype())?.broadcast_to(&[ids.len()])?,
+            false => weights.reshaped(&[ids.len()])?,
+        };
+        let kept = ids.iter().positions(|&id| most <= 0 || id < most).collect_vec();
+        let keys = kept
+            .iter()
+            .map(|&at| row_ids.iter().map(|rows| rows[at] as i64).chain([ids[at]]).collect())
+            .collect_vec();
+        let (indices, sums) = grouped(
+            &keys,
+            &amounts.take_rows(&kept, &[kept.len()])?,
+            Combiner::named(if is_binary { "Max" } else { "Sum" }),
+        )?;
+        let width =
+            if most > 0 { most } else { ids.iter().max().map_or(1, |id| id.saturating_add(1)).max(least) };
+        let shape = rows.iter().map(|rows| rows.count() as i64).chain([width]).collect_vec();
+        Ok([Tensor::new(&[sums.count(), shape.len()], indices), sums, Tensor::vector(shape)])
+    })
+}
+
 pub const OPS: &[Op] = &[
+    op("DenseCountSparseOutput", 2, count),
+    op("RaggedCountSparseOutput", 3, count),
+    op("SparseCountSparseOutput", 4, count),
     op("SparseAdd", 7, |_| many(add)),
     op("SparseReduceSum SparseReduceMax SparseReduceSumSparse SparseReduceMaxSparse", 4, reduce),
     plain("SparseDenseCwiseAdd", 4, |a| binary::add(&a[1], &at_entries(a)?)),

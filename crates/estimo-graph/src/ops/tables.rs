@@ -160,5 +160,16 @@ pub const OPS: &[Op] = &[
         store(&a[0], Tensor::of_object(Table::new(&a[1], &a[2])?))
     })
     .that(Role::Writes),
+    plain("LookupTableInsert LookupTableInsertV2", 3, |a| {
+        let more = Table::new(&a[1], &a[2])?;
+        let all = with_table(&a[0], |old| {
+            Table::new(
+                &Tensor::concat(&[&old.keys, &more.keys], 0)?,
+                &Tensor::concat(&[&old.values, &more.values], 0)?,
+            )
+        })?;
+        store(&a[0], Tensor::of_object(all))
+    })
+    .that(Role::Writes),
     op("InitializeTableFromTextFile InitializeTableFromTextFileV2", 2, from_file).that(Role::Writes),
 ];

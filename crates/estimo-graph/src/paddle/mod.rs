@@ -12,6 +12,7 @@ mod protobuf;
 mod rearrange;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use call::{Call, Lowering, Value};
@@ -52,8 +53,17 @@ pub struct PaddleModel {
 
 /// The programs that a path names: those in a folder, or the one with this prefix, or the file itself.
 pub fn find(storage: &Storage, path: &Path) -> Result<Vec<PathBuf>> {
+    // A model with no parameters has only its program, which starts with this.
+    let is_pir = |file: &Path| {
+        let mut start = String::new();
+        storage.open(file).is_ok_and(|reader| {
+            reader.version().is_some() && reader.take(32).read_to_string(&mut start).is_ok()
+        }) && start.contains("base_code")
+    };
     let is_program = |file: &PathBuf| match file.extension().and_then(|suffix| suffix.to_str()) {
-        Some("json") => storage.exists(file) && storage.exists(&file.with_extension("pdiparams")),
+        Some("json") => {
+            storage.exists(file) && (storage.exists(&file.with_extension("pdiparams")) || is_pir(file))
+        }
         suffix => storage.exists(file) && (suffix == Some("pdmodel") || file.ends_with(FLUID_PROGRAM)),
     };
     let mut files: Vec<PathBuf> = storage.list(path)?.iter().map(|name| path.join(name)).collect();

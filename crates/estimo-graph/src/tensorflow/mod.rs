@@ -19,7 +19,7 @@ use prost::Message;
 pub use write::{Export, Method};
 
 use crate::passes::{self, Resources};
-use crate::{Batching, Signature, SignatureInfo, TensorSpec};
+use crate::{Batching, Function, Signature, SignatureInfo, TensorSpec};
 
 /// The file that makes a folder a SavedModel.
 pub const GRAPH_FILE: &str = "saved_model.pb";
@@ -142,6 +142,8 @@ impl SavedModel {
             importer.extract_named(&self.scope, arguments.chain(assets.iter().cloned()), &fetches, &[])?;
         let function = passes::simplify(&function, &Resources::new(), isa)?;
         let resources = state::load(self, &mut importer, &function, assets, isa)?;
-        Signature::new(info, passes::simplify(&function, &resources, isa)?, isa)
+        let function = passes::simplify(&function, &resources, isa)?;
+        passes::check_ops(&function, &Function::default())?;
+        Signature::new(info, function, isa)
     }
 }

@@ -66,9 +66,21 @@ impl CategoryReader {
                 |(at, &value)| if drops && value == MISSING_INTEGER { ABSENT } else { integer(value, at) };
             column.integers().iter().enumerate().map(id).collect()
         } else {
-            let texts = column.spans().iter().map(|span| span.of(&batch.text));
-            let texts = texts.map(|text| if self.trim { trimmed(text) } else { text });
-            texts.map(|text| if drops && text.is_empty() { ABSENT } else { word(text) }).collect()
+            let spans = column.spans();
+            // Which cells are empty cannot be predicted, so the others are listed first, without a branch.
+            let (mut values, mut filled, mut count) =
+                (vec![ABSENT; spans.len()], vec![0u32; spans.len() + 1], 0);
+            for (at, span) in spans.iter().enumerate() {
+                (filled[count], count) = (at as u32, count + usize::from(!drops | (span.end > span.start)));
+            }
+            for &at in &filled[..count] {
+                let text = spans[at as usize].of(&batch.text);
+                let text = if self.trim { trimmed(text) } else { text };
+                if !(drops && text.is_empty()) {
+                    values[at as usize] = word(text);
+                }
+            }
+            values
         };
         Ids { values, offsets: column.offsets.clone(), weights: None }
     }

@@ -33,6 +33,9 @@ const LARGEST_FILE: u64 = 512 << 20;
 /// A value without the white space that TensorFlow's `strings.strip` removes.
 #[inline]
 pub fn trimmed(mut text: &[u8]) -> &[u8] {
+    if text.first().zip(text.last()).is_some_and(|(first, last)| *first.min(last) > b' ') {
+        return text;
+    }
     while let [b' ' | b'\t'..=b'\r', rest @ ..] | [rest @ .., b' ' | b'\t'..=b'\r'] = text {
         text = rest;
     }

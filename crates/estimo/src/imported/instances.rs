@@ -131,9 +131,10 @@ impl<'a> Instance<'a> {
         }
     }
 
-    fn lacks(self, name: &str, wanted: &str) -> Error {
+    /// `read` are the names that the model knows, and so are no slips for this one.
+    fn lacks<'n>(self, name: &str, wanted: &str, read: impl Iterator<Item = &'n String> + Clone) -> Error {
         let error = Error::data(format!("the instance does not have it; the model takes {wanted}"));
-        nearest(name, self.names())
+        nearest(name, self.names().into_iter().filter(|own| !read.clone().any(|known| known == own)))
             .into_iter()
             .fold(error, |error, near| error.with_hint(format!("the instance has {}", quoted(near))))
     }
@@ -261,6 +262,7 @@ impl Rows {
         if let Some(name) = reading.carried.iter().find(|name| instance.get(name).is_none()) {
             return Err((Some(name.clone()), Error::data("the instance does not have this field")));
         }
+        let names = inputs.iter().map(|input| &input.name);
         for (at, (input, content)) in inputs.iter().zip(&signature.contents).enumerate() {
             let (column, own) = (&mut self.columns[at], instance.get(&input.name));
             let pushed = match (instance, own, content) {
@@ -291,9 +293,12 @@ impl Rows {
                 }
                 (.., Content::Unused) => Ok(()),
                 (_, Some(given), _) => column.push(given, options),
-                (_, None, Content::CsvLines { cells, .. }) => Err(instance
-                    .lacks(&input.name, &format!("a string with a CSV line of {} cells", cells.len()))),
-                (_, None, _) => Err(instance.lacks(&input.name, &column.describe())),
+                (_, None, Content::CsvLines { cells, .. }) => Err(instance.lacks(
+                    &input.name,
+                    &format!("a string with a CSV line of {} cells", cells.len()),
+                    names.clone(),
+                )),
+                (_, None, _) => Err(instance.lacks(&input.name, &column.describe(), names.clone())),
             };
             pushed.map_err(|cause| (Some(input.name.clone()), cause))?;
         }
@@ -347,7 +352,13 @@ fn encode<'w>(
             given.is_absent(feature.dtype) && !(feature.is_required && feature.dtype == DataType::String)
         };
         match instance.get(name) {
-            None if feature.is_required => return Err(fault(instance.lacks(name, &feature.dtype.name()))),
+            None if feature.is_required => {
+                return Err(fault(instance.lacks(
+                    name,
+                    &feature.dtype.name(),
+                    features.iter().map(|feature| &feature.name),
+                )));
+            }
             Some(given) if !is_absent(&given) => {
                 elements.push(given, feature.length != Some(1), options).map_err(fault)?
             }

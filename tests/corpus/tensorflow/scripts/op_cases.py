@@ -66,7 +66,9 @@ def elementwise():
         raw("Cast", data(source, 5, low=0, high=100), DstT=target)
     for target in [i8, u8, np.int16, np.uint16, i32, np.uint32, np.uint64, tf.bfloat16]:
         raw("Cast", i64([-1, 300, 2**33 + 70001]), DstT=target)
-    shapes = itertools.cycle([((2, 3), (3,)), ((2, 1, 3), (4, 1)), ((), (3,)), ((3, 1), (1, 2)), ((0, 2), (1,)), ((5,),) * 2, ((2, 2), ())])
+    shapes = itertools.cycle(
+        [((2, 3), (3,)), ((2, 1, 3), (4, 1)), ((), (3,)), ((3, 1), (1, 2)), ((0, 2), (1,)), ((5,),) * 2, ((2, 2), ())]
+    )
     both = """Add AddV2 Sub Mul Div FloorDiv FloorMod Mod TruncateMod TruncateDiv Maximum Minimum SquaredDifference Less
     LessEqual Greater GreaterEqual Equal NotEqual"""
     groups = [
@@ -135,6 +137,10 @@ def reductions():
         raw("TensorScatter" + kind, data(f32, 4, 2), i32([[3], [0]]), data(f32, 2, 2))
     raw("Bincount", ids(6, 9, dtype=i32), i32(4), f32([]))
     for binary in [False, True]:
+        options = {"binary_output": binary, "minlength": 9 if binary else -1, "maxlength": -1 if binary else 4}
+        raw("DenseCountSparseOutput", ids(6, 3, 4), f32([]), **options)
+        raw("RaggedCountSparseOutput", splits(3, 7), ids(6, 7), f32([]) if binary else data(f32, 7), **options)
+        raw("SparseCountSparseOutput", i64([[0, 0], [0, 1], [2, 0]]), ids(6, 3), i64([3, 2]), i64([]), **options)
         raw("DenseBincount", ids(6, 3, 4), i64(5), f32([]), binary_output=binary)
         raw("RaggedBincount", splits(3, 7), ids(5, 7), i64(4), i32([]), binary_output=binary)
     raw("DenseBincount", ids(6, 7), i64(5), data(f32, 7))
@@ -198,6 +204,11 @@ def arranging():
     raw("Roll", x, i32([1, -6]), i32([0, 2]))
     raw("MatrixBandPart", x, i64(1), i64(0))
     raw("MatrixBandPart", x, i64(-1), i64(1))
+    for offset, height in [(0, -1), (1, -1), (-2, 6), (1, 4)]:
+        raw("MatrixDiagV3", x[0], i32(offset), i32(height), i32(-1), f32(9))
+        raw("MatrixDiagPartV3", x, i32(offset), f32(0))
+    raw("UnravelIndex", ids(24, 5), i64([2, 3, 4]))
+    raw("SparseSplit", i64(1), *sparse(f32, 3, 5), num_split=3)
     raw("SpaceToBatchND", data(f32, 2, 3, 4, 2), i32([2, 3]), i32([[1, 0], [1, 1]]))
     raw("BatchToSpaceND", data(f32, 6, 2, 3), i32([3]), i32([[1, 2]]))
     for ends in [i32([1, 9, 3]), i64([4, -3, -2]), f32([0, 1, 0.1]), f64([1, 1, 1]), i32([3, 1, 1])]:
@@ -227,16 +238,24 @@ def arranging():
 
 
 def layers():
-    for (rows, depth, width), dtype in zip([(3, 4, 2), (100, 98, 1), (2, 5, 70), (2, 0, 3), (2, 3, 2), (2, 3, 2)], [f32] * 4 + [f64, i32]):
+    for (rows, depth, width), dtype in zip(
+        [(3, 4, 2), (100, 98, 1), (2, 5, 70), (2, 0, 3), (2, 3, 2), (2, 3, 2)], [f32] * 4 + [f64, i32]
+    ):
         a, b = data(i8, rows, depth, low=-1, high=2).astype(dtype), data(i8, depth, width).astype(dtype)
         raw("MatMul", a, b)
         case(lambda a, b=b: tf.matmul(a, b.T, transpose_a=True, transpose_b=True), a[:3].T, name="ConstantMatMul")
     raw("BatchMatMulV2", data(f32, 2, 1, 5, 8), data(f32, 3, 9, 8), adj_y=True)
     raw("BatchMatMul", data(f32, 2, 3, 2), data(f32, 2, 3, 4), adj_x=True)
     sizes = {"a": [2], "b": [3], "c": [4], "d": [2], "e": [3], ".": []}
-    for equation in "abc,cde->abde ab,ab->a aecd,abcd->acbe aa->a abc->ca ab,cd->ac ...c,cd->...d a...c,...c->a...".split():
+    for (
+        equation
+    ) in "abc,cde->abde ab,ab->a aecd,abcd->acbe aa->a abc->ca ab,cd->ac ...c,cd->...d a...c,...c->a...".split():
         terms = equation.split("->")[0].replace("...", "bd").split(",")
-        raw("Einsum", [data(f32, *[size for letter in term for size in sizes[letter]]) for term in terms], equation=equation)
+        raw(
+            "Einsum",
+            [data(f32, *[size for letter in term for size in sizes[letter]]) for term in terms],
+            equation=equation,
+        )
     x = data(f32, 2, 3, 7, 4)
     for padding, stride in itertools.product(["SAME", "VALID"], [1, 2]):
         window = {"strides": [1, stride, stride, 1], "padding": padding}
@@ -244,11 +263,20 @@ def layers():
         raw("DepthwiseConv2dNative", x, data(f32, 1, 2, 4, 2), **window)
         for name in ["MaxPool", "AvgPool"]:
             raw(name, x, ksize=[1, 2, 3, 1], **window)
-    raw("Conv2D", x, data(f32, 1, 2, 2, 6), strides=[1] * 4, padding="EXPLICIT", explicit_paddings=[0, 0, 1, 0, 2, 1, 0, 0])
+    raw(
+        "Conv2D",
+        x,
+        data(f32, 1, 2, 2, 6),
+        strides=[1] * 4,
+        padding="EXPLICIT",
+        explicit_paddings=[0, 0, 1, 0, 2, 1, 0, 0],
+    )
     for training, (layout, count) in itertools.product([False, True], [("NHWC", 4), ("NCHW", 3)]):
 
         def batch_norm(x, a, b, mean, variance, training=training, layout=layout):
-            return R.FusedBatchNormV3(x=x, scale=a, offset=b, mean=mean, variance=variance, is_training=training, data_format=layout)[0]
+            return R.FusedBatchNormV3(
+                x=x, scale=a, offset=b, mean=mean, variance=variance, is_training=training, data_format=layout
+            )[0]
 
         case(batch_norm, x, *data(f32, 4, count, low=0.5))
 
@@ -268,9 +296,23 @@ def sparse_and_ragged():
         raw("RaggedGather", levels, data(dtype, 7), ids(3, 4), OUTPUT_RAGGED_RANK=2)
         raw("RaggedGather", levels[1:], data(dtype, 7, 2), ids(4, 2, 2), OUTPUT_RAGGED_RANK=2)
         for shape in [-1, [-1, 3, -1], [2, -1, 1], [5, 1, 9]]:
-            raw("RaggedTensorToTensor", i64(shape), data(dtype, 7), data(dtype), levels, row_partition_types=["ROW_SPLITS"] * 2)
+            raw(
+                "RaggedTensorToTensor",
+                i64(shape),
+                data(dtype, 7),
+                data(dtype),
+                levels,
+                row_partition_types=["ROW_SPLITS"] * 2,
+            )
         kinds = ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]
-        raw("RaggedTensorToTensor", i64(-1), data(dtype, 5, 2), data(dtype, 2), [i64(4), np.sort(ids(3, 5))], row_partition_types=kinds)
+        raw(
+            "RaggedTensorToTensor",
+            i64(-1),
+            data(dtype, 5, 2),
+            data(dtype, 2),
+            [i64(4), np.sort(ids(3, 5))],
+            row_partition_types=kinds,
+        )
     raw("SparseFillEmptyRows", i64([[2, 1], [0, 0], [2, 0]]), f32([1, 2, 3]), i64([4, 2]), f32(0))
     raw("SparseToDense", i64([0, 2]), i64([4]), f32(7), f32(1))
     raw("RaggedRange", data(i32, 4), i32(2), i32([1, 2, -1, 3]))
@@ -291,7 +333,9 @@ def sparse_and_ragged():
         raw("SparseCross", *keys, hashed_output=False, num_buckets=0, hash_key=0, out_type=tf.string, internal_type=i64)
         raw("SparseCrossV2", *keys, np.array("+", object))
         raw("SparseCrossHashed", *keys, i64(0), np.array(False), i64([3, 4]))
-    raw("SparseCrossHashed", *map(list, zip(sparse(str, 4, 3))), [data(str, 4, 1)], i64(99), np.array(True), i64([3, 4]))
+    raw(
+        "SparseCrossHashed", *map(list, zip(sparse(str, 4, 3))), [data(str, 4, 1)], i64(99), np.array(True), i64([3, 4])
+    )
     for cross in [tf.ragged.cross, tf.ragged.cross_hashed]:
 
         def ragged_cross(dense, values, rows, *parts, cross=cross):
@@ -322,7 +366,13 @@ def strings():
         raw("ReduceJoin", data(str, 2, 3, 2), i32(axes), separator=",", keep_dims=len(axes) == 1)
     raw("UnsortedSegmentJoin", data(str, 5, 2), ids(3, 5), i32(4), separator=" ")
     for width, short in [(0, False), (0, True), (1, False), (-1, False)]:
-        options = {"separator": " ", "left_pad": "<", "right_pad": ">", "pad_width": width, "preserve_short_sequences": short}
+        options = {
+            "separator": " ",
+            "left_pad": "<",
+            "right_pad": ">",
+            "pad_width": width,
+            "preserve_short_sequences": short,
+        }
         raw("StringNGrams", data(str, 7), i64([0, 0, 1, 3, 7]), ngram_widths=[3, 2], **options)
     for unit, first in itertools.product(["BYTE", "UTF8_CHAR"], [0, 1, -2, 9]):
         raw("Substr", text(["教師です", "pear", "ab"]), i32(first), i32(first + 2), unit=unit)
@@ -340,12 +390,20 @@ def strings():
     raw("RegexReplace", words, text("(.)(.)"), text(r"\2\1"), replace_global=False)
     raw("StaticRegexFullMatch", words, pattern="a|a.*b")
     numbers = f32([0, -1.5, 1234567.9, 1e-5, 100000, np.inf, np.nan])
-    for options in [{}, {"precision": 2}, {"scientific": True}, {"shortest": True}, {"width": 9, "fill": "0", "precision": 1}]:
+    for options in [
+        {},
+        {"precision": 2},
+        {"scientific": True},
+        {"shortest": True},
+        {"width": 9, "fill": "0", "precision": 1},
+    ]:
         raw("AsString", numbers, **options)
     for options in [{}, {"width": 4}, {"width": 4, "fill": "0"}, {"width": 4, "fill": "-"}, {"fill": "+"}]:
         raw("AsString", i64([0, 7, -12, 2**40]), **options)
     raw("AsString", data(bool, 3))
-    for dtype, cells in itertools.product([f32, f64, i32, i64], [["1", " -20 "], ["1e3", ".5", "nan", "-inf"], [""], ["3000000000"]]):
+    for dtype, cells in itertools.product(
+        [f32, f64, i32, i64], [["1", " -20 "], ["1e3", ".5", "nan", "-inf"], [""], ["3000000000"]]
+    ):
         raw("StringToNumber", text(cells), out_type=dtype)
     defaults = [f32([9]), text(["none"]), i64([])]
     for line in ["1.5,a,3", ',"x,""y""",4', " 2 , b ,5", "1,,", "1,a", "x,a,1", '1,a"b,2', '1,"a"b,2', "NA,NA,1"]:
@@ -386,13 +444,19 @@ def control():
         return tf.switch_case(index, [lambda: x, lambda: x + 1, lambda: x * x])
 
     def loop(x, count):
-        return tf.while_loop(lambda i, y: i < count, lambda i, y: (i + 1, y * x + tf.cond(i > 1, lambda: x, lambda: y)), [0, x])
+        return tf.while_loop(
+            lambda i, y: i < count, lambda i, y: (i + 1, y * x + tf.cond(i > 1, lambda: x, lambda: y)), [0, x]
+        )
 
     def mapped(x):
         return tf.map_fn(lambda row: tf.scan(lambda a, b: a * 0.5 + b, row), x)
 
     def growing(x):
-        array = tf.TensorArray(f32, 0, dynamic_size=True, infer_shape=False, clear_after_read=False).write(0, x[0]).write(1, x[1, :1])
+        array = (
+            tf.TensorArray(f32, 0, dynamic_size=True, infer_shape=False, clear_after_read=False)
+            .write(0, x[0])
+            .write(1, x[1, :1])
+        )
         return array.concat(), array.size(), array.read(1)
 
     def checked(x):
@@ -403,7 +467,12 @@ def control():
         calls = [(conditional, f32([sign, 2]), np.array(flag)) for sign in (-1, 1) for flag in (False, True)]
         calls += [(switch, data(f32, 2), i32(index)) for index in (-1, 1, 5)]
         calls += [(loop, data(f32, 2), i32(count)) for count in (0, 4)]
-        calls += [(mapped, data(f32, 3, 4)), (growing, data(f32, 2, 3)), (checked, f32([1, 2])), (checked, f32([1, -2]))]
+        calls += [
+            (mapped, data(f32, 3, 4)),
+            (growing, data(f32, 2, 3)),
+            (checked, f32([1, 2])),
+            (checked, f32([1, -2])),
+        ]
         for function, *operands in calls:
             case(function, *operands, name=("V1" if old else "") + function.__name__)
 
@@ -411,16 +480,31 @@ def control():
 def main():
     v1, graph, signatures = tf.compat.v1, tf.Graph(), {}
     with graph.as_default():
-        for family in [elementwise, reductions, searching, arranging, layers, sparse_and_ragged, strings, examples, control]:
+        for family in [
+            elementwise,
+            reductions,
+            searching,
+            arranging,
+            layers,
+            sparse_and_ragged,
+            strings,
+            examples,
+            control,
+        ]:
             family()
 
     def as_tensor(value):
-        return tf.constant(value.tolist() if np.asarray(value).dtype == object else value, tf.string if np.asarray(value).dtype == object else None)
+        return tf.constant(
+            value.tolist() if np.asarray(value).dtype == object else value,
+            tf.string if np.asarray(value).dtype == object else None,
+        )
 
     def build(name, function, operands):
         (v1.disable_control_flow_v2 if name.startswith("V1") else v1.enable_control_flow_v2)()
         given = [as_tensor(value) for value in tf.nest.flatten(operands)]
-        fed = [v1.placeholder(value.dtype, value.shape if "Space" in name or name == "parsed" else None) for value in given]
+        fed = [
+            v1.placeholder(value.dtype, value.shape if "Space" in name or name == "parsed" else None) for value in given
+        ]
         return given, fed, tf.nest.flatten(function(*tf.nest.pack_sequence_as(operands, fed)))
 
     def infos(prefix, tensors):
@@ -443,7 +527,9 @@ def main():
         with graph.as_default():
             # Inside a function, outputs are called by their names.
             is_named = len(results) > 1 and not name.startswith("V1")
-            given, fed, results = build(name, tf.function(function, autograph=False) if is_named else function, operands)
+            given, fed, results = build(
+                name, tf.function(function, autograph=False) if is_named else function, operands
+            )
             wanted = [tf.constant(answer, result.dtype) for answer, result in zip(answers, results)]
             signatures[f"{name}-{number}"] = (infos("x", fed), infos("y", results))
             signatures[f"{name}-{number}/data"] = ({}, infos("x", given) | infos("y", wanted))
