@@ -9,7 +9,7 @@ import twin
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 WIDE = ["age", "size", "sizes", "children", "job", "zip", "levelled", "codes", "single_cross", "list_cross"]
-DEEP = ["age", "gain", "size", "hours", "jobs", "wished", "crossed", "coded", "skilled", "frozen"]
+DEEP = ["age", "gain", "size", "hours", "jobs", "wished", "crosses", "crossed", "coded", "skilled", "frozen"]
 BINARY = {"source": "rich"}
 CLASSES = {"source": "bracket", "vocabulary": ["low", "middle", "élevé"]}
 INCOME = {"source": "income"}

@@ -192,6 +192,27 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
     }
 }
 
+/// For each `(to, source, factor)`, adds that multiple of a row of `from` to a row of `out`: a product whose left
+/// factor is mostly zeros. The width of both is a multiple of [`LINE`].
+pub fn add_rows(isa: Isa, from: View, out: ViewMut, terms: &[(u32, u32, f32)]) {
+    assert!(from.columns == out.columns && out.columns.is_multiple_of(LINE), "both must be padded alike");
+    dispatch!(isa, add_rows_with(from: View, out: ViewMut, terms: &[(u32, u32, f32)]));
+}
+
+#[inline(always)]
+fn add_rows_with<S: Simd>(s: S, from: View, out: ViewMut, terms: &[(u32, u32, f32)]) {
+    for &(to, source, factor) in terms {
+        let (sums, row) = (
+            &mut out.values[to as usize * out.stride..][..out.columns],
+            &from.values[source as usize * from.stride..][..out.columns],
+        );
+        for (sums, values) in sums.chunks_exact_mut(S::LANES).zip(row.chunks_exact(S::LANES)) {
+            let sum = s.mul_add(s.splat(factor), s.load(values, 0), s.load(sums, 0));
+            s.store(sums, 0, sum);
+        }
+    }
+}
+
 /// Writes the transpose of `from`, both of whose sides are multiples of [`LINE`].
 pub fn transpose(isa: Isa, from: View, to: ViewMut) {
     assert!((from.rows, from.columns) == (to.columns, to.rows), "the shapes must mirror each other");

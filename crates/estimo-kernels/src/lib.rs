@@ -22,7 +22,7 @@ mod update;
 
 pub use activation::{Activation, activate};
 pub use buffer::Buffer;
-pub use gemm::{Finish, Left, Start, gemm, transpose};
+pub use gemm::{Finish, Left, Start, add_rows, gemm, transpose};
 pub use isa::Isa;
 pub use matrix::{Matrix, View, ViewMut};
 pub use pipeline::Pipeline;

@@ -86,6 +86,25 @@ proptest! {
     }
 
     #[test]
+    fn added_rows_match_the_definition(
+        lines in 1..4usize, terms in prop::collection::vec((0..5u32, 0..7u32, -2.0..2.0f32), 0..30), seed: u64,
+    ) {
+        let width = lines * LINE;
+        let (from, before) = (noise(seed, 7 * width), noise(!seed, 5 * width));
+        let mut wanted: Vec<f64> = before.iter().map(|&value| value.into()).collect();
+        for &(to, source, factor) in &terms {
+            for at in 0..width {
+                wanted[to as usize * width + at] += f64::from(factor) * f64::from(from[source as usize * width + at]);
+            }
+        }
+        for isa in Isa::available() {
+            let mut out = before.clone();
+            estimo_kernels::add_rows(isa, View::new(&from, 7, width, width), ViewMut::new(&mut out, 5, width, width), &terms);
+            prop_assert!(out.iter().zip(&wanted).all(|(&got, wanted)| (f64::from(got) - wanted).abs() < 1e-4));
+        }
+    }
+
+    #[test]
     fn transposes_mirror(tall in 1..4usize, wide in 1..4usize, seed: u64) {
         let (rows, columns) = (tall * LINE, wide * LINE);
         let from = noise(seed, rows * columns);

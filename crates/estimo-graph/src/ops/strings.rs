@@ -107,9 +107,13 @@ fn segment_join(site: &Site) -> Result<Kernel> {
         order.sort_by_key(|&row| members[row]);
         members.sort_unstable();
         let splits = Splits::of_row_ids(&members, shape[0])?;
+        // TensorFlow puts no separator after a start that is still empty.
         let join = |at: usize| {
             budget.join(
-                order[splits.range(at / width)].iter().map(|row| &texts[row * width + at % width]),
+                order[splits.range(at / width)]
+                    .iter()
+                    .map(|row| &texts[row * width + at % width])
+                    .skip_while(|text| text.is_empty()),
                 &separator,
             )
         };

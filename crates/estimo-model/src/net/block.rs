@@ -6,6 +6,7 @@ use estimo_kernels::random::Random;
 use estimo_kernels::{Matrix, activate};
 
 use super::batch_norm::Statistics;
+use super::dense::Indicators;
 use super::lookup::Lookup;
 use super::{Network, Tower};
 use crate::examples::{Examples, NO_ID, Slot};
@@ -23,6 +24,8 @@ pub struct Level {
     slopes: Matrix,
     /// The loss's gradient by this level. It ends as that by the values before the activation.
     pub errors: Matrix,
+    /// Of a tower's input: the inputs after those in `output` that are not zero.
+    pub indicators: Indicators,
 }
 
 impl Level {
@@ -78,6 +81,7 @@ impl Block {
                 normalized: matrix(layer.norm.is_some(), layer.outputs),
                 slopes: matrix(depth + 1 < tower.layers.len() && !layer.is_plain_relu(), layer.outputs),
                 errors: matrix(training, layer.outputs),
+                indicators: Indicators::default(),
             });
             [input].into_iter().chain(layers).collect()
         };
@@ -130,22 +134,26 @@ impl Block {
     }
 
     fn gather_input(&mut self, tower: usize, pass: &Pass) {
-        let (plan, input) = (&pass.network.towers[tower], &mut self.levels[tower][0].output);
+        let (plan, Level { output: input, indicators, .. }) =
+            (&pass.network.towers[tower], &mut self.levels[tower][0]);
         let stride = input.stride();
         let input = &mut input.values_mut()[..self.rows.len() * stride];
         input.fill(0.0);
-        for (out, row) in input.chunks_exact_mut(stride).zip(pass.examples.rows(self.rows.clone())) {
-            for &(word, at) in &plan.numbers {
-                out[at] = f32::from_bits(row[word]);
-            }
-            for &(slot, at) in &plan.indicators {
+        let (layer, rows) = (&plan.layers[0], pass.examples.rows(self.rows.clone()));
+        for (out, row) in input.chunks_exact_mut(stride).zip(rows.clone()) {
+            plan.numbers.iter().for_each(|&(word, at)| out[at] = f32::from_bits(row[word]));
+        }
+        indicators.clear(layer);
+        for &(slot, at) in &plan.indicators {
+            for (example, row) in rows.clone().enumerate() {
                 match slot {
-                    Slot::Id(word) if row[word] != NO_ID => out[at + row[word] as usize] = 1.0,
+                    Slot::Id(word) if row[word] != NO_ID => {
+                        indicators.add(layer, example, at + row[word] as usize, 1.0)
+                    }
                     Slot::List(word) => {
-                        pass.examples
-                            .list(row, word)
-                            .iter()
-                            .for_each(|entry| out[at + entry.id as usize] += entry.weight);
+                        pass.examples.list(row, word).iter().for_each(|entry| {
+                            indicators.add(layer, example, at + entry.id as usize, entry.weight)
+                        });
                     }
                     _ => {}
                 }
@@ -163,7 +171,7 @@ impl Block {
     fn forward(&mut self, tower: usize, depth: usize, pass: &Pass) {
         let (network, layer) = (pass.network, &pass.network.towers[tower].layers[depth]);
         let [below, level] = &mut self.levels[tower][depth..depth + 2] else { return };
-        layer.forward(network.isa, &network.parts, self.rows.len(), below.result(), &mut level.output);
+        layer.forward(network.isa, &network.parts, self.rows.len(), below, &mut level.output);
         let floats = self.rows.len() * level.slopes.stride();
         activate(
             network.isa,

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::block::Level;
 use estimo_kernels::{
-    Activation, Buffer, Finish, Isa, LINE, Left, Matrix, Rule, Start, View, ViewMut, gemm, padded, transpose,
-    update,
+    Activation, Buffer, Finish, Isa, LINE, Left, Matrix, Rule, Start, View, ViewMut, add_rows, gemm, padded,
+    transpose, update,
 };
 
 /// The most rows and columns in a tile.
@@ -28,6 +29,9 @@ pub enum Role {
     Tile {
         rows: Range<usize>,
         columns: Range<usize>,
+        /// Those of its rows that are not an indicator's.
+        dense: Range<usize>,
+        band: usize,
     },
     Bias,
     /// Gamma or beta, whose gradients the backward pass leaves ready.
@@ -40,6 +44,8 @@ pub struct Layer {
     pub outputs: usize,
     /// How many of its inputs need their gradient.
     pub learning_inputs: usize,
+    /// How many are not an indicator's.
+    dense_inputs: usize,
     row_bands: Vec<Range<usize>>,
     pub column_bands: Vec<Range<usize>>,
     /// Positions among the parts. Tiles go by row band, and within it by column band.
@@ -48,6 +54,31 @@ pub struct Layer {
     pub norm: Option<[usize; 4]>,
     pub activation: Activation,
     pub dropout: f32,
+}
+
+/// A block's indicators. For each band of a layer's rows: an example, a row of the band and its value, for the
+/// forward pass; and the same with the first two swapped, for the gradient.
+#[derive(Default)]
+pub struct Indicators(Vec<[Vec<(u32, u32, f32)>; 2]>);
+
+impl Indicators {
+    pub fn clear(&mut self, layer: &Layer) {
+        self.0.resize_with(layer.row_bands.len(), Default::default);
+        self.0.iter_mut().flatten().for_each(Vec::clear);
+    }
+
+    #[inline]
+    pub fn add(&mut self, layer: &Layer, example: usize, input: usize, value: f32) {
+        let band = layer.row_bands.partition_point(|rows| rows.end <= input);
+        let (example, row) = (example as u32, (input - layer.row_bands[band].start) as u32);
+        self.0[band][0].push((example, row, value));
+        self.0[band][1].push((row, example, value));
+    }
+}
+
+/// The part of a band below `count`.
+fn clipped(rows: &Range<usize>, count: usize) -> Range<usize> {
+    rows.start.min(count)..rows.end.min(count)
 }
 
 /// Bands of whole lines and of nearly one size. The last ends at `length`.
@@ -73,7 +104,7 @@ impl Part {
 
     pub fn update(&mut self, isa: Isa, rule: &Rule) {
         let used = match &self.role {
-            Role::Tile { rows, columns } => rows.len() * columns.len(),
+            Role::Tile { rows, columns, .. } => rows.len() * columns.len(),
             _ => self.gradient.len(),
         };
         let [weights, first, second] = &mut self.planes;
@@ -96,15 +127,26 @@ impl Part {
         &mut self,
         isa: Isa,
         examples: usize,
-        input: &Matrix,
+        input: &Level,
         errors: &Matrix,
         is_first: bool,
     ) {
         const ONES: &[f32] = &[1.0; super::block::MOST_ROWS];
         let (left, height, columns) = match &self.role {
             Role::Tile { rows, .. } if rows.is_empty() => return,
-            Role::Tile { rows, columns } => {
-                (Left::Transposed(input.view(examples, rows.clone())), rows.len(), columns.clone())
+            Role::Tile { rows, columns, dense, band } => {
+                if dense.len() < rows.len() {
+                    let width = columns.len();
+                    self.gradient
+                        [dense.len() * width..if is_first { rows.len() } else { dense.len() } * width]
+                        .fill(0.0);
+                    let out = ViewMut::new(&mut self.gradient, rows.len(), width, width);
+                    add_rows(isa, errors.view(examples, columns.clone()), out, &input.indicators.0[*band][1]);
+                }
+                if dense.is_empty() {
+                    return;
+                }
+                (Left::Transposed(input.result().view(examples, dense.clone())), dense.len(), columns.clone())
             }
             Role::Bias => (Left::Straight(View::new(ONES, 1, examples, examples)), 1, 0..self.gradient.len()),
             Role::Norm | Role::Moving => return,
@@ -120,15 +162,20 @@ impl Layer {
     pub fn new(
         plan: &crate::blueprint::Layer,
         place: (usize, usize),
-        learning_inputs: usize,
+        [learning_inputs, dense_inputs]: [usize; 2],
         slots: Option<usize>,
         parts: &mut Vec<Part>,
     ) -> Self {
         let width = padded(plan.outputs);
         let (row_bands, column_bands, first_tile) =
             (bands(plan.inputs, TILE.0), bands(width, TILE.1), parts.len());
-        for (rows, columns) in itertools::iproduct!(&row_bands, &column_bands) {
-            let role = Role::Tile { rows: rows.clone(), columns: columns.clone() };
+        for ((band, rows), columns) in itertools::iproduct!(row_bands.iter().enumerate(), &column_bands) {
+            let role = Role::Tile {
+                rows: rows.clone(),
+                columns: columns.clone(),
+                dense: clipped(rows, dense_inputs),
+                band,
+            };
             let mirrored = padded(rows.end.min(learning_inputs).saturating_sub(rows.start));
             let mirror = Buffer::zeroed(slots.map_or(0, |_| mirrored * columns.len()));
             parts.push(Part { mirror, ..Part::new(role, place, padded(rows.len()) * columns.len(), slots) });
@@ -143,6 +190,7 @@ impl Layer {
         Self {
             outputs,
             learning_inputs,
+            dense_inputs,
             row_bands,
             column_bands,
             first_tile,
@@ -171,24 +219,38 @@ impl Layer {
         self.first_tile + down * self.column_bands.len() + across
     }
 
-    pub fn forward(&self, isa: Isa, parts: &[Part], examples: usize, input: &Matrix, output: &mut Matrix) {
+    pub fn forward(&self, isa: Isa, parts: &[Part], examples: usize, input: &Level, output: &mut Matrix) {
+        let dense_bands = self.row_bands.partition_point(|rows| rows.start < self.dense_inputs).max(1);
+        let has_indicators = input.indicators.0.iter().any(|[terms, _]| !terms.is_empty());
         for (across, columns) in self.column_bands.iter().enumerate() {
-            for (down, rows) in self.row_bands.iter().enumerate() {
-                let tile = View::new(
-                    parts[self.tile(down, across)].weights(),
-                    rows.len(),
-                    columns.len(),
-                    columns.len(),
-                );
-                let start = if down == 0 {
-                    Start::Bias(&parts[self.bias].weights()[columns.start..])
+            let tile = |down: usize, rows: usize| {
+                View::new(parts[self.tile(down, across)].weights(), rows, columns.len(), columns.len())
+            };
+            let bias = &parts[self.bias].weights()[columns.clone()];
+            if has_indicators {
+                (0..examples)
+                    .for_each(|example| output.row_mut(example)[columns.clone()].copy_from_slice(bias));
+                for (down, [terms, _]) in input.indicators.0.iter().enumerate() {
+                    add_rows(
+                        isa,
+                        tile(down, self.row_bands[down].len()),
+                        output.view_mut(examples, columns.clone()),
+                        terms,
+                    );
+                }
+            }
+            for (down, rows) in
+                self.row_bands[..dense_bands].iter().map(|rows| clipped(rows, self.dense_inputs)).enumerate()
+            {
+                let start = if down == 0 && !has_indicators { Start::Bias(bias) } else { Start::Output };
+                let finish = if down + 1 == dense_bands && self.is_plain_relu() {
+                    Finish::Relu
                 } else {
-                    Start::Output
+                    Finish::Store
                 };
-                let is_done = down + 1 == self.row_bands.len();
-                let finish = if is_done && self.is_plain_relu() { Finish::Relu } else { Finish::Store };
-                let left = Left::Straight(input.view(examples, rows.clone()));
-                gemm(isa, left, tile, output.view_mut(examples, columns.clone()), start, finish);
+                let (right, left) =
+                    (tile(down, rows.len()), Left::Straight(input.result().view(examples, rows)));
+                gemm(isa, left, right, output.view_mut(examples, columns.clone()), start, finish);
             }
         }
     }

@@ -48,6 +48,7 @@ pub struct Network {
 }
 
 struct Tower {
+    /// Of its input, without the indicators.
     width: usize,
     /// A word of a row, and its place in the input.
     numbers: Vec<(usize, usize)>,
@@ -125,14 +126,20 @@ impl Network {
         let mut tower = Tower { width: 0, numbers: Vec::new(), indicators: Vec::new(), layers: Vec::new() };
         plan.sparse.iter().for_each(|lookup| self.add_use(lookup, layout, None));
 
-        // Embeddings come first, so that the backward pass can stop where they end.
-        let is_embedding = |input: &blueprint::Input| matches!(input.source, Source::Embedding(_));
-        let embedded = plan.inputs.iter().filter(|input| is_embedding(input)).map(|input| input.width).sum();
-        let mut next = [embedded, 0];
+        // Embeddings come first, so that the backward pass can stop where they end. Indicators come last, and are
+        // never spread out.
+        let class = |input: &blueprint::Input| match input.source {
+            Source::Embedding(_) => 0,
+            Source::Numbers { .. } => 1,
+            Source::Indicator { .. } => 2,
+        };
+        let before =
+            |own: usize| plan.inputs.iter().filter(|input| class(input) < own).map(|input| input.width).sum();
+        let (embedded, mut next) = (before(1), [0, 1, 2].map(before));
         let mut places: Vec<Range<usize>> = Vec::new();
         for input in &plan.inputs {
-            let at = next[usize::from(is_embedding(input))];
-            next[usize::from(is_embedding(input))] += input.width;
+            let at = next[class(input)];
+            next[class(input)] += input.width;
             places.push(at..at + input.width);
             match (&input.source, layout.slots[input.source.column()]) {
                 (Source::Embedding(lookup), _) => self.add_use(lookup, layout, Some((number, at))),
@@ -140,12 +147,12 @@ impl Network {
                 (_, slot) => tower.indicators.extend(slot.map(|slot| (slot, at))),
             }
         }
-        tower.width = next[0];
+        tower.width = next[1];
 
         let slots = self.optimizers.get(number).map(|optimizer| optimizer.slots().len());
         for (depth, planned) in plan.layers.iter().enumerate() {
-            let learning = if depth == 0 { embedded } else { planned.inputs };
-            let mut layer = Layer::new(planned, (number, depth), learning, slots, &mut self.parts);
+            let prefixes = if depth == 0 { [embedded, tower.width] } else { [planned.inputs; 2] };
+            let mut layer = Layer::new(planned, (number, depth), prefixes, slots, &mut self.parts);
             if depth + 1 < plan.layers.len() {
                 (layer.activation, layer.dropout) = (side.activation, side.dropout);
             }

@@ -51,7 +51,7 @@ impl Trainee<'_> {
                     let [below, level] = &block.levels[part.tower][part.layer..part.layer + 2] else {
                         return;
                     };
-                    part.add_gradient(isa, block.rows.len(), below.result(), &level.errors, number == 0);
+                    part.add_gradient(isa, block.rows.len(), below, &level.errors, number == 0);
                 }
             }
             Self::Table(sparse, lookup, _) => {
