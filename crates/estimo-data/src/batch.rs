@@ -75,10 +75,36 @@ pub struct Batch {
     pub columns: Vec<Column>,
 }
 
+impl Batch {
+    /// Keeps these rows, which are in order, and their rejections.
+    pub fn keep(&mut self, rows: &[usize], rejects: &mut Rejects) {
+        fn picked<T: Copy>(values: &[T], places: &[usize]) -> Vec<T> {
+            places.iter().map(|&at| values[at]).collect()
+        }
+        for column in &mut self.columns {
+            let places: Vec<usize> = rows.iter().flat_map(|&row| column.range(row)).collect();
+            let ends = rows.iter().scan(0, |end, &row| {
+                *end += column.range(row).len() as u32;
+                Some(*end)
+            });
+            column.offsets = column.offsets.is_some().then(|| [0].into_iter().chain(ends).collect());
+            column.values = match &column.values {
+                Values::Text(spans) => Values::Text(picked(spans, &places)),
+                Values::Integers(integers) => Values::Integers(picked(integers, &places)),
+                Values::Floats(floats) => Values::Floats(picked(floats, &places)),
+            };
+        }
+        (self.rows, rejects.numbers) = (rows.len(), picked(&rejects.numbers, rows));
+        let reasons = std::mem::take(&mut rejects.reasons).into_iter();
+        rejects.reasons =
+            reasons.filter_map(|(row, reason)| Some((rows.binary_search(&row).ok()?, reason))).collect();
+    }
+}
+
 /// The rows of a batch that cannot be used, each with the first reason found.
 pub struct Rejects {
     source: Arc<str>,
-    /// "line" or "instance".
+    /// Such as "line" or "record".
     unit: &'static str,
     numbers: Vec<u64>,
     reasons: BTreeMap<usize, Error>,
@@ -97,6 +123,11 @@ impl Rejects {
             let field = field.map(|field| format!(", field {}", quoted(field))).unwrap_or_default();
             cause.at(format!("{source}, {unit} {}{field}", numbers[row]))
         });
+    }
+
+    /// How messages call a row.
+    pub fn place(&self, row: usize) -> String {
+        format!("{}, {} {}", self.source, self.unit, self.numbers[row])
     }
 
     /// Forgets the first row, which has turned out to be a header.

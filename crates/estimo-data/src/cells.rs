@@ -3,8 +3,8 @@
 use estimo_error::{Error, Result, quoted};
 use memchr::memmem::Finder;
 
-use crate::numbers::{Decimal, parse_float, parse_integer, short_digits};
-use crate::{Column, Field, Kind, MISSING_INTEGER, Rejects, Span, Values};
+use crate::numbers::{Decimal, parse_float, parse_whole, readings, short_digits};
+use crate::{Column, Field, Kind, MISSING_INTEGER, Rejects, Span, Spelling, Values};
 
 /// One field's cells. There is one for each row, unless `offsets` says where each row's start.
 pub struct Cells {
@@ -13,32 +13,37 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn into_column(self, text: &[u8], field: &Field, decimal: Decimal, rejects: &mut Rejects) -> Column {
+    pub fn into_column(
+        self,
+        text: &[u8],
+        field: &Field,
+        spelling: Spelling,
+        rejects: &mut Rejects,
+    ) -> Column {
         let Cells { spans, offsets } = match &field.split {
             Some(separator) => self.split(text, separator),
             None => self,
         };
         let cells = Column { values: Values::Text(spans), offsets };
-        let values = match field.kind {
-            Kind::Text | Kind::Key => return cells,
-            Kind::Integer => Values::Integers(convert(
-                &cells,
-                text,
-                field,
-                rejects,
+        let mut converter = Converter { cells: &cells, text, field, rejects };
+        let values = match (field.kind, field.date_part) {
+            (Kind::Text | Kind::Any | Kind::Key, _) => return cells,
+            (Kind::Integer, Some(part)) => Values::Integers(converter.all(
                 MISSING_INTEGER,
-                i64::from,
-                parse_integer,
+                |_| None,
+                |cell| Ok(spelling.date(cell)?.map_or(MISSING_INTEGER, |moment| moment.part(part))),
             )),
-            Kind::Float => Values::Floats(convert(
-                &cells,
-                text,
-                field,
-                rejects,
+            (Kind::Float, Some(part)) => Values::Floats(converter.all(
                 f32::NAN,
-                |whole| whole as f32,
-                |cell| parse_float(cell, decimal),
+                |_| None,
+                |cell| Ok(spelling.date(cell)?.map_or(f32::NAN, |moment| moment.part(part) as f32)),
             )),
+            (Kind::Integer, None) => Values::Integers(converter.all(
+                MISSING_INTEGER,
+                |span| short_digits(text, span).map(i64::from),
+                |cell| parse_whole(cell, spelling.decimal),
+            )),
+            (Kind::Float, None) => Values::Floats(converter.floats(spelling.decimal)),
         };
         Column { values, ..cells }
     }
@@ -71,32 +76,51 @@ impl Cells {
     }
 }
 
-#[inline]
-fn convert<T: Copy>(
-    cells: &Column,
-    text: &[u8],
-    field: &Field,
-    rejects: &mut Rejects,
-    missing: T,
-    from_digits: impl Fn(u32) -> T,
-    parse: impl Fn(&[u8]) -> Result<T>,
-) -> Vec<T> {
-    let parsed = cells.spans().iter().enumerate().map(|(at, span)| {
-        if let Some(whole) = short_digits(text, *span) {
-            return [from_digits(whole), missing][usize::from(span.start == span.end)];
-        }
-        parse(span.of(text)).unwrap_or_else(|cause| {
-            let cause = match span.of(text).trim_ascii().eq_ignore_ascii_case(field.name.as_bytes()) {
-                true => {
-                    cause.with_hint("this line looks like a header; give each file on its own, not joined")
-                }
-                false => cause,
-            };
-            rejects.reject(cells.row_of(at), Some(&field.name), cause);
-            missing
-        })
-    });
-    parsed.collect()
+struct Converter<'a> {
+    cells: &'a Column,
+    text: &'a [u8],
+    field: &'a Field,
+    rejects: &'a mut Rejects,
+}
+
+impl Converter<'_> {
+    /// `quickly` takes the usual cells, and may take an empty one for anything.
+    #[inline]
+    fn all<T: Copy>(
+        &mut self,
+        missing: T,
+        quickly: impl Fn(Span) -> Option<T>,
+        mut parse: impl FnMut(&[u8]) -> Result<T>,
+    ) -> Vec<T> {
+        let Self { cells, text, field, rejects } = self;
+        let parsed = cells.spans().iter().enumerate().map(|(at, span)| {
+            if let Some(value) = quickly(*span) {
+                return [value, missing][usize::from(span.start == span.end)];
+            }
+            parse(span.of(text)).unwrap_or_else(|cause| {
+                let cause = match span.of(text).trim_ascii().eq_ignore_ascii_case(field.name.as_bytes()) {
+                    true => cause
+                        .with_hint("this line looks like a header; give each file on its own, not joined"),
+                    false => cause,
+                };
+                rejects.reject(cells.row_of(at), Some(&field.name), cause);
+                missing
+            })
+        });
+        parsed.collect()
+    }
+
+    fn floats(&mut self, decimal: Decimal) -> Vec<f32> {
+        let (text, mut has_comma) = (self.text, false);
+        let quickly = |span| short_digits(text, span).map(|whole| whole as f32);
+        let values = self.all(f32::NAN, quickly, |cell| match fast_float2::parse::<f32, _>(cell) {
+            Ok(plain) if plain.is_finite() && decimal.trusts_points() => Ok(plain),
+            _ => parse_float(cell, decimal)
+                .inspect(|_| has_comma |= cell.contains(&b',') && readings(cell)[0].is_none()),
+        });
+        // The start of the file did not settle the mark, and among decimal commas `1.234` may be a thousand.
+        if has_comma && decimal == Decimal::Unstated { self.floats(Decimal::Doubtful) } else { values }
+    }
 }
 
 /// Rejects the rows whose cell is not UTF-8, whose ids would differ from those of the same word elsewhere.
@@ -108,4 +132,10 @@ pub fn check_encoding(spans: &[Span], text: &[u8], field: &Field, rejects: &mut 
             .with_hint("save the file as UTF-8, or set `input.encoding`, for example to windows-1252");
         rejects.reject(row, Some(&field.name), cause);
     }
+}
+
+/// The error for a list in a field without `split`.
+pub fn too_many(found: usize) -> Error {
+    Error::data(format!("it has {found} values, but takes one"))
+        .with_hint("a column takes several if it has `split`, or a numeric one if it has a `shape`")
 }

@@ -8,9 +8,8 @@ use estimo_error::{Error, Result, nearest, quoted};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::cells::Cells;
-use crate::numbers::Decimal;
-use crate::{Batch, Field, Kind, Rejects, Schema, Span};
+use crate::cells::{Cells, too_many};
+use crate::{Batch, Field, Kind, Rejects, Schema, Span, Spelling};
 
 const DEEPEST_LIST: usize = 8;
 
@@ -47,36 +46,66 @@ fn invalid(cause: serde_json::Error) -> Error {
 }
 
 /// The instances of a request, `{"instances": [...]}`, each on a line of its own.
-pub fn request_lines(request: &str) -> Result<Vec<u8>> {
+pub fn request_lines(request: &[u8]) -> Result<Vec<u8>> {
     let shape = "a request is {\"instances\": [...]}; for one instance a line, use --json-instances";
     let wrong = |cause: String| Error::data(format!("this is not a valid request: {cause}")).with_hint(shape);
     let members: BTreeMap<String, &RawValue> =
-        serde_json::from_str(request).map_err(|cause| wrong(cause.to_string()))?;
+        serde_json::from_slice(request).map_err(|cause| wrong(cause.to_string()))?;
     let instances = members.get("instances").ok_or_else(|| wrong("it has no `instances`".into()))?;
     let instances: Vec<&RawValue> =
         serde_json::from_str(instances.get()).map_err(|_| wrong("`instances` is not a list".into()))?;
+    Ok(as_lines(&instances))
+}
+
+/// The objects of a file that is one list, each on a line of its own.
+pub fn list_lines(list: &[u8]) -> Result<Vec<u8>> {
+    let wrong = |cause| Error::data(format!("this is not a valid list of objects: {cause}"));
+    Ok(as_lines(&serde_json::from_slice::<Vec<&RawValue>>(list).map_err(wrong)?))
+}
+
+fn as_lines(instances: &[&RawValue]) -> Vec<u8> {
     // A line break in JSON text can only be white space.
     let on_one_line = |byte| if byte == b'\n' || byte == b'\r' { b' ' } else { byte };
-    Ok(instances.iter().flat_map(|instance| instance.get().bytes().map(on_one_line).chain([b'\n'])).collect())
+    instances.iter().flat_map(|instance| instance.get().bytes().map(on_one_line).chain([b'\n'])).collect()
+}
+
+/// The names of these instances' members, each with whether it is ever an object or a list of them.
+pub fn member_names<'a>(instances: impl Iterator<Item = &'a [u8]>) -> Vec<(String, bool)> {
+    let (mut names, mut places) = (Vec::new(), hashbrown::HashMap::new());
+    for (name, value) in
+        instances.filter_map(|instance| serde_json::from_slice(instance).ok()).flat_map(|Members(all)| all)
+    {
+        let at = *places.entry(name.clone()).or_insert_with(|| {
+            names.push((name.into_owned(), false));
+            names.len() - 1
+        });
+        names[at].1 |= scalars(value, 0, &mut |_| {}).is_err();
+    }
+    names
 }
 
 /// Instances that came by a call, which messages number from `first`.
-pub fn parse_instances(instances: &[&[u8]], first: u64, schema: &Schema) -> (Batch, Rejects) {
+pub fn parse_instances(
+    instances: &[&[u8]],
+    first: u64,
+    schema: &Schema,
+    spelling: Spelling,
+) -> (Batch, Rejects) {
     let mut rejects =
         Rejects::new("the request".into(), "instance", (first..).take(instances.len()).collect());
-    (parse(instances, schema, &mut rejects), rejects)
+    (parse(instances, &schema.fields, spelling, &mut rejects), rejects)
 }
 
-pub fn parse(instances: &[&[u8]], schema: &Schema, rejects: &mut Rejects) -> Batch {
+pub fn parse(instances: &[&[u8]], fields: &[Field], spelling: Spelling, rejects: &mut Rejects) -> Batch {
     let mut text = Vec::new();
     let start = |field: &Field| Cells { spans: Vec::new(), offsets: field.split.as_ref().map(|_| vec![0]) };
-    let mut columns: Vec<Cells> = schema.fields.iter().map(start).collect();
+    let mut columns: Vec<Cells> = fields.iter().map(start).collect();
     for (row, instance) in instances.iter().enumerate() {
         let members = serde_json::from_slice(instance).unwrap_or_else(|cause| {
             rejects.reject(row, None, invalid(cause));
             Members(Vec::new())
         });
-        for (field, cells) in schema.fields.iter().zip(&mut columns) {
+        for (field, cells) in fields.iter().zip(&mut columns) {
             if let Err(cause) = push_member(&members, field, &mut text, &mut cells.spans) {
                 rejects.reject(row, Some(&field.name), cause);
             }
@@ -86,16 +115,19 @@ pub fn parse(instances: &[&[u8]], schema: &Schema, rejects: &mut Rejects) -> Bat
             }
         }
     }
-    let typed = columns.into_iter().zip(&schema.fields);
-    let columns =
-        typed.map(|(cells, field)| cells.into_column(&text, field, Decimal::Unstated, rejects)).collect();
+    let typed = columns.into_iter().zip(fields);
+    let columns = typed
+        .map(|(cells, field)| cells.into_column(&text, field, spelling.for_programs(), rejects))
+        .collect();
     Batch { rows: instances.len(), text, columns }
 }
 
 fn push_member(members: &Members, field: &Field, text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<()> {
     let find =
         |same: fn(&str, &str) -> bool| members.0.iter().rev().find(|(name, _)| same(name, &field.name));
-    let Some((_, value)) = find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case)) else {
+    let Some((_, value)) =
+        find(|a, b| a == b).or_else(|| find(|a, b| a.trim().eq_ignore_ascii_case(b.trim())))
+    else {
         if field.has_default {
             return Ok(());
         }
@@ -115,10 +147,13 @@ fn push_member(members: &Members, field: &Field, text: &mut Vec<u8>, spans: &mut
         _ => scalars(value, 0, &mut push)?,
     }
     match spans.len() - before {
-        found @ 2.. if field.split.is_none() => {
-            Err(Error::data(format!("it has {found} values, but takes one"))
-                .with_hint("a column takes several if it has `split`, or a numeric one if it has a `shape`"))
+        2.. if field.split.is_none() && field.kind == Kind::Any => {
+            let joined = spans.drain(before..).map(|span| span.of(text)).collect::<Vec<_>>().join(&b"||"[..]);
+            spans.push(Span::new(text.len()..text.len() + joined.len()));
+            text.extend(joined);
+            Ok(())
         }
+        found @ 2.. if field.split.is_none() => Err(too_many(found)),
         _ => Ok(()),
     }
 }

@@ -10,8 +10,19 @@ pub enum Decimal {
     /// A point is the decimal mark, and so is a comma wherever it cannot separate thousands.
     #[default]
     Unstated,
+    /// As that, but the file's other numbers show that a doubtful comma separates thousands.
+    LikelyPoint,
+    /// As that, but the file gives reason to doubt a point before three digits too.
+    Doubtful,
     Point,
     Comma,
+}
+
+impl Decimal {
+    /// Whether a number that is spelled as programs do it means what it does to them.
+    pub fn trusts_points(self) -> bool {
+        !matches!(self, Self::Comma | Self::Doubtful)
+    }
 }
 
 /// What stands for a missing number, in any letter case.
@@ -40,7 +51,7 @@ pub fn short_digits(text: &[u8], cell: Span) -> Option<u32> {
 /// A finite number, or NaN for a missing one.
 pub fn parse_float(cell: &[u8], decimal: Decimal) -> Result<f32> {
     let cell = cell.trim_ascii();
-    let plain = fast_float2::parse::<f32, _>(cell).ok().filter(|_| decimal != Decimal::Comma);
+    let plain = fast_float2::parse::<f32, _>(cell).ok().filter(|_| decimal.trusts_points());
     let number = match plain {
         Some(number) => number,
         None if is_missing(cell) => f32::NAN,
@@ -58,8 +69,9 @@ fn not_a_number(cell: &[u8]) -> Error {
     Error::data(format!("{} is not a number", quoted(cell)))
 }
 
-/// The number without thousands separators, and with a point for its decimal mark.
-fn plain_spelling(cell: &[u8], decimal: Decimal) -> Result<String> {
+/// The number without thousands separators and with a point for its decimal mark, if that is a point in the cell,
+/// and if it is a comma.
+pub fn readings(cell: &[u8]) -> [Option<String>; 2] {
     let text = String::from_utf8_lossy(cell).replace('\u{2212}', "-");
     let ungrouped = |whole: &str| {
         let digits = whole.trim_start_matches(['-', '+']);
@@ -76,29 +88,51 @@ fn plain_spelling(cell: &[u8], decimal: Decimal) -> Result<String> {
         Some((whole, fraction)) => Some(format!("{}.{fraction}", ungrouped(whole)?)),
         None => ungrouped(&text),
     };
-    match (decimal, with_mark('.'), with_mark(',')) {
-        (Decimal::Unstated, Some(point), Some(comma)) if point != comma => {
-            Err(Error::data(format!("{} could be {point} or {comma}", quoted(cell)))
-                .with_hint("set `input.decimal` to \".\" or \",\" to say which is the decimal mark"))
+    ['.', ','].map(|mark| with_mark(mark).filter(|number| fast_float2::parse::<f64, _>(number).is_ok()))
+}
+
+const SETTLE: &str = "set `input.decimal` to \".\" or \",\" to say which is the decimal mark";
+
+fn plain_spelling(cell: &[u8], decimal: Decimal) -> Result<String> {
+    match (decimal, readings(cell)) {
+        (Decimal::Unstated | Decimal::Doubtful, [Some(point), Some(comma)]) if point != comma => {
+            Err(Error::data(format!("{} could be {point} or {comma}", quoted(cell))).with_hint(SETTLE))
         }
-        (Decimal::Unstated | Decimal::Point, Some(number), _)
-        | (Decimal::Unstated | Decimal::Comma, _, Some(number)) => Ok(number),
+        (Decimal::Comma, [_, Some(number)]) => Ok(number),
+        (Decimal::Comma, [Some(_), None]) | (Decimal::Point, [None, Some(_)]) => {
+            let mark = if decimal == Decimal::Comma { "comma" } else { "point" };
+            Err(Error::data(format!("{} is not a number where a {mark} is the decimal mark", quoted(cell)))
+                .with_hint(SETTLE))
+        }
+        (_, [Some(number), _] | [_, Some(number)]) => Ok(number),
         _ => Err(not_a_number(cell)),
     }
 }
 
-/// A whole number, exactly. `7.0` is 7, since pandas writes a column that has gaps so.
+/// As [`parse_whole`], for a file that does not say how it writes numbers.
 pub fn parse_integer(cell: &[u8]) -> Result<i64> {
+    parse_whole(cell, Decimal::Unstated)
+}
+
+/// A whole number, exactly. `7.0` is 7, since pandas writes a column that has gaps so.
+pub fn parse_whole(cell: &[u8], decimal: Decimal) -> Result<i64> {
     let cell = cell.trim_ascii();
     let text = std::str::from_utf8(cell).unwrap_or("\u{fffd}");
-    // At most two zeros, or "1.000" and "1,000" would be read as one where a thousand is meant.
-    let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
-    match whole.parse() {
+    let wrong = || Error::data(format!("{} is not a whole number of 64 bits", quoted(cell)));
+    match text.strip_suffix(".0").unwrap_or(text).parse() {
         Ok(number) => Ok(number),
         Err(_) if is_missing(cell) => Ok(MISSING_INTEGER),
         Err(_) if cell.eq_ignore_ascii_case(b"true") => Ok(1),
         Err(_) if cell.eq_ignore_ascii_case(b"false") => Ok(0),
-        Err(_) => Err(Error::data(format!("{} is not a whole number of 64 bits", quoted(cell)))),
+        Err(_) if !text.starts_with(|first: char| first.is_ascii_digit() || "+-\u{2212}".contains(first)) => {
+            Err(wrong())
+        }
+        Err(_) => {
+            let plain = plain_spelling(cell, decimal)
+                .map_err(|cause| if cause.hint().is_some() { cause } else { wrong() })?;
+            let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
+            whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0')).ok_or_else(wrong)
+        }
     }
 }
 
@@ -152,6 +186,8 @@ mod tests {
     #[test]
     fn integers_are_exact() {
         assert_eq!(parse_integer(b"9007199254740993.0").unwrap(), 9_007_199_254_740_993);
+        assert_eq!(parse_integer(b"9,007,199,254,740,993").unwrap(), 9_007_199_254_740_993);
+        assert_eq!(parse_whole(b"1.000", Decimal::Comma).unwrap(), 1000);
         for cell in ["1.5", "1.000", "9223372036854775808", "1e3"] {
             assert!(parse_integer(cell.as_bytes()).is_err(), "{cell}");
         }

@@ -1,8 +1,12 @@
 //! What a model wants from its input.
 
+use crate::DatePart;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Text,
+    /// Text that stands for a value of any type, such as a label. A list is its values joined by `||`.
+    Any,
     Integer,
     Float,
     /// A key to pass through, held as JSON text.
@@ -17,6 +21,19 @@ pub struct Field {
     pub split: Option<String>,
     /// Whether a JSON instance may leave the field out.
     pub has_default: bool,
+    /// Set if the field holds dates, of which this number is read.
+    pub date_part: Option<DatePart>,
+}
+
+impl Field {
+    pub fn new(name: &str, kind: Kind) -> Self {
+        Self { name: name.to_owned(), kind, split: None, has_default: false, date_part: None }
+    }
+
+    /// Whether it is spelled as a number.
+    pub fn is_number(&self) -> bool {
+        matches!(self.kind, Kind::Integer | Kind::Float) && self.date_part.is_none()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -27,8 +44,8 @@ pub struct Schema {
     pub spare: Vec<String>,
     /// Whether a row of empty cells would be a valid example. If not, it is a spreadsheet's blank row.
     pub allows_empty_row: bool,
-    /// If set, a batch of delimited text goes on with a column of text for each of the file's own. These names may
-    /// be among them, and help to find the header.
+    /// If set, a batch of a file with named columns goes on with text for each of them. These names may be among
+    /// them, and help to find the header.
     pub all_cells: Option<Vec<String>>,
 }
 

@@ -1,18 +1,45 @@
-//! From a path to a stream of UTF-8.
+//! From a path to a stream of plain bytes, and what they hold. A file's name does not matter.
 
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use estimo_error::{Error, Result, human_bytes};
+use estimo_error::{Error, Result, human_bytes, is_url};
+use estimo_formats::records;
 use estimo_storage::{Storage, Version};
 
 pub type Stream = Box<dyn Read + Send>;
 
+/// Enough to try a zlib stream's first block.
+const START: u64 = 1024;
+
+const OTHER_FORMATS: &[(&[u8], &str)] = &[
+    (b"PK\x03\x04", "a zip archive or an Excel workbook"),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
+    (b"BZh91AY", "in bzip2"),
+    (b"\xfd7zXZ", "in xz"),
+    (b"ARROW1\0", "an Arrow or Feather file"),
+    (b"Obj\x01", "an Avro file"),
+    (b"SQLite format 3\0", "an SQLite database"),
+];
+pub const FORMATS: &str =
+    "estimo reads delimited text, JSON Lines, Parquet and TFRecord, plain or in gzip, zlib or zstd";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// In UTF-8.
+    Text,
+    Examples,
+    Parquet,
+}
+
 pub struct Source {
     pub stream: Stream,
-    /// Set if the stream is the file's own bytes, which can then be read again by ranges.
+    pub content: Content,
+    /// Whether the stream is the bytes of a file that can be read by ranges.
+    pub is_whole_file: bool,
+    /// Set if that is so, and cheap.
     pub version: Option<Version>,
 }
 
@@ -28,30 +55,79 @@ pub fn name_of(path: &Path) -> String {
 pub fn read_error(path: &Path, cause: io::Error) -> Error {
     match is_standard_input(path) {
         true => Error::data(format!("cannot read standard input: {cause}")),
-        false => Error::io("read", path, cause),
+        false => Error::reading(path, cause),
     }
+}
+
+/// A stream's first bytes, and all of it again.
+fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
+    let mut start = Vec::new();
+    stream.by_ref().take(START).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(stream))))
+}
+
+/// Text such as `x^2` has zlib's two first bytes, but does not go on as it does.
+fn is_zlib(start: &[u8]) -> bool {
+    let (mut inflater, mut out) = (flate2::Decompress::new(true), [0; records::HEADER]);
+    let inflated = inflater.decompress(start, &mut out, flate2::FlushDecompress::None);
+    inflated.is_ok() && std::str::from_utf8(start).is_err_and(|cause| cause.error_len().is_some())
+}
+
+/// The stream, and whether it was packed.
+fn unpack(start: &[u8], stream: Stream) -> io::Result<(Stream, bool)> {
+    Ok(match start {
+        // A record's length may start with any bytes.
+        _ if records::data_length(start).is_some() => (stream, false),
+        [0x1f, 0x8b, ..] => (Box::new(flate2::read::MultiGzDecoder::new(stream)), true),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            (Box::new(zstd::Decoder::new(stream)?), true)
+        }
+        [method, flags, ..]
+            if method & 15 == 8 && u16::from_be_bytes([*method, *flags]) % 31 == 0 && is_zlib(start) =>
+        {
+            (Box::new(flate2::read::ZlibDecoder::new(stream)), true)
+        }
+        _ => (stream, false),
+    })
 }
 
 impl Source {
     pub fn open(storage: &Storage, path: &Path, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let (version, mut stream): (_, Stream) = match is_standard_input(path) {
+        let (version, stream): (_, Stream) = match is_standard_input(path) {
             true => (None, Box::new(io::stdin())),
             false => storage.open(path).map(|reader| (reader.version(), Box::new(reader) as Stream))?,
         };
-        let mut start = Vec::new();
-        stream.by_ref().take(4).read_to_end(&mut start).map_err(|cause| read_error(path, cause))?;
-        let gzip = start.starts_with(&[0x1f, 0x8b]);
-        let as_it_is = !gzip && encoding.is_none() && Encoding::for_bom(&start).is_none();
-        let mut stream: Stream = Box::new(Cursor::new(start).chain(stream));
-        if as_it_is {
-            return Ok(Self { stream, version });
+        let opened = peek(stream).and_then(|(start, stream)| unpack(&start, stream));
+        let opened = opened.and_then(|(stream, was_packed)| Ok((peek(stream)?, was_packed)));
+        let ((start, mut stream), was_packed) = opened.map_err(|cause| read_error(path, cause))?;
+        if let Some((_, what)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
+            return Err(Error::data(format!("{} is {what}", name_of(path))).with_hint(FORMATS));
         }
-        if gzip {
-            stream = Box::new(flate2::read::MultiGzDecoder::new(stream));
+        let content = match &start[..] {
+            _ if records::data_length(&start).is_some() => Content::Examples,
+            [b'P', b'A', b'R', b'1', ..=0x08 | 0x0e..=0x1f, ..] => Content::Parquet,
+            _ => Content::Text,
+        };
+        let is_decoded = content == Content::Text
+            && (was_packed || encoding.is_some() || Encoding::for_bom(&start).is_some());
+        if is_decoded {
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            stream = Box::new(
+                decoder
+                    .encoding(encoding)
+                    .bom_override(true)
+                    .utf8_passthru(true)
+                    .strip_bom(true)
+                    .build(stream),
+            );
         }
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-        Ok(Self { stream: Box::new(decoder.build(stream)), version: None })
+        let is_whole_file = version.is_some() && !was_packed && !is_decoded;
+        Ok(Self {
+            stream,
+            content,
+            is_whole_file,
+            version: version.filter(|_| is_whole_file && !is_url(path)),
+        })
     }
 }
 

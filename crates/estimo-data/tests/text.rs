@@ -10,8 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn input(names: &[&str]) -> Input {
-    let field =
-        |name: &&str| Field { name: name.to_string(), kind: Kind::Text, split: None, has_default: false };
+    let field = |name: &&str| Field::new(name, Kind::Text);
     Input {
         schema: Arc::new(Schema { fields: names.iter().map(field).collect(), ..Schema::default() }),
         ..Input::default()
@@ -39,7 +38,7 @@ fn read(input: &Input, bytes: &[u8]) -> Result<Vec<Vec<String>>> {
     file.write_all(bytes).unwrap();
     let paths = vec![file.path().to_owned()];
     let streamed = rows_of(Chunks::new(input.clone(), paths.clone()), Isa::available()[0])?;
-    let index = Index::build(input, &paths, |_| Ok(()))?;
+    let index = Index::build(input, &paths, &estimo_kernels::Pool::single(), 5_000, |_| Ok(()))?;
     assert_eq!(index.rows(), streamed.len() as u64);
     for isa in Isa::available() {
         assert_eq!(rows_of((0..index.chunks()).map(|number| index.read(number)), isa)?, streamed);
@@ -127,7 +126,7 @@ fn a_quoted_cell_keeps_its_delimiters_breaks_and_quotes() {
 fn refusals_name_the_line_and_the_cause() {
     let cases: [(&[u8], &str); 8] = [
         (b"a,b\n\"x\ny\",2\n\n1,2,3\n", "line 5: the row has 3 fields, but the header has 2"),
-        (b"a,b\n1,2\n1,2,\n1\n", "line 3: the row has 3 fields"),
+        (b"a,b\n1,2\n1,2,3\n1\n", "line 3: the row has 3 fields"),
         (b"a,b\n1,2\n\"3,4\n5,6\n", "line 3: a quote opens here"),
         (b"a,b\n\"1,2\n\"3,4\n", "line 2: a quote opens here"),
         (b"a,c\n1,2\n", "the field `b` is not in the header"),

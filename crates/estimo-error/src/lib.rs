@@ -1,7 +1,7 @@
 //! Internal to estimo: the one error type, which names a cause, its place and the next step.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The result of anything in estimo that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -67,8 +67,12 @@ impl Error {
 
     /// A failed `action`, such as "read", on a file, which is shown by its absolute path.
     pub fn io(action: &str, path: &Path, cause: impl fmt::Display) -> Self {
-        let resolved = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", resolved.display()))
+        Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", resolved(path).display()))
+    }
+
+    /// A failed read of a stream, which may carry one of these errors.
+    pub fn reading(path: &Path, cause: std::io::Error) -> Self {
+        cause.downcast().unwrap_or_else(|cause| Self::io("read", path, cause))
     }
 
     /// Adds the next step.
@@ -109,6 +113,18 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Whether a path starts with a scheme, as `s3://bucket` does.
+pub fn is_url(path: &Path) -> bool {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let scheme = bytes.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+    scheme > 0 && bytes[scheme..].starts_with(b"://")
+}
+
+/// A path that means the same from any working folder.
+pub fn resolved(path: &Path) -> PathBuf {
+    std::path::absolute(path).ok().filter(|_| !is_url(path)).unwrap_or_else(|| path.to_owned())
+}
 
 /// The name among `known` that `wrong` is most likely a slip for.
 pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

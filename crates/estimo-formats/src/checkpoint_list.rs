@@ -10,7 +10,7 @@ pub const FILE_NAME: &str = "checkpoint";
 /// The prefixes that a folder's list names, oldest first. None if it has no list.
 pub fn read(storage: &Storage, folder: &Path) -> Result<Vec<PathBuf>> {
     let path = folder.join(FILE_NAME);
-    if !storage.exists(&path) {
+    if !storage.is_file(&path)? {
         return Ok(Vec::new());
     }
     let bytes = storage.read(&path, 64 << 20)?;

@@ -4,18 +4,20 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use estimo_error::Result;
-use estimo_storage::{Storage, Writer};
+use estimo_storage::{Log, Storage};
 use prost::Message;
 
-use crate::masked_crc;
 use crate::proto::{Event, SessionLog, Summary, SummaryValue};
+use crate::records;
 
 /// Collects events, and makes its file at the first flush that has any.
 pub struct EventLog {
     storage: Storage,
     folder: PathBuf,
     first_step: u64,
-    file: Option<(PathBuf, Writer)>,
+    files: Vec<PathBuf>,
+    /// The last of them.
+    log: Option<Log>,
     pending: Vec<u8>,
 }
 
@@ -24,11 +26,7 @@ fn now() -> f64 {
 }
 
 fn append_record(out: &mut Vec<u8>, event: Event) {
-    let data = Event { wall_time: now(), ..event }.encode_to_vec();
-    for part in [&(data.len() as u64).to_le_bytes()[..], &data] {
-        out.extend(part);
-        out.extend(masked_crc(part).to_le_bytes());
-    }
+    records::append(out, &Event { wall_time: now(), ..event }.encode_to_vec());
 }
 
 impl EventLog {
@@ -38,7 +36,8 @@ impl EventLog {
             storage: storage.clone(),
             folder: folder.to_owned(),
             first_step,
-            file: None,
+            files: Vec::new(),
+            log: None,
             pending: Vec::new(),
         }
     }
@@ -58,33 +57,38 @@ impl EventLog {
         if self.pending.is_empty() {
             return Ok(());
         }
-        let (_, writer) = match &mut self.file {
-            Some(file) => file,
-            None => {
+        let log = match &mut self.log {
+            Some(log) if !log.is_full() => log,
+            _ => {
                 let mut opening = Vec::new();
                 append_record(
                     &mut opening,
                     Event { file_version: Some("brain.Event:2".into()), ..Event::default() },
                 );
-                let session_log = Some(SessionLog { status: 1 });
-                append_record(
-                    &mut opening,
-                    Event { step: self.first_step as i64, session_log, ..Event::default() },
-                );
+                if self.files.is_empty() {
+                    let session_log = Some(SessionLog { status: 1 });
+                    append_record(
+                        &mut opening,
+                        Event { step: self.first_step as i64, session_log, ..Event::default() },
+                    );
+                }
                 self.pending.splice(..0, opening);
                 // TensorBoard reads files in the order of their names, so the time has a fixed width.
                 let path = self.folder.join(format!("events.out.tfevents.{:.6}.estimo", now()));
-                let writer = self.storage.start_log(&path)?;
-                self.file.insert((path, writer))
+                let log = self.storage.start_log(&path)?;
+                self.files.push(path);
+                self.log.insert(log)
             }
         };
-        writer.write(&std::mem::take(&mut self.pending))
+        log.append(&std::mem::take(&mut self.pending))
     }
 
-    /// Removes the file, and its folder if that is then empty and `with_folder` is set.
+    /// Removes its files, and their folder if that is then empty and `with_folder` is set.
     pub fn discard(&mut self, with_folder: bool) -> Result<()> {
-        let Some((path, _)) = self.file.take() else { return Ok(()) };
-        self.storage.remove(&path)?;
+        if self.log.take().is_none() {
+            return Ok(());
+        }
+        self.files.drain(..).try_for_each(|path| self.storage.remove(&path))?;
         if with_folder && self.storage.list(&self.folder)?.is_empty() {
             self.storage.remove(&self.folder)?;
         }

@@ -1,10 +1,11 @@
-//! Internal to estimo: protobufs, tensor bundles, `tf.Example` and event files.
+//! Internal to estimo: protobufs, tensor bundles, `tf.Example`, TFRecord and event files.
 
 pub mod bundle;
 pub mod checkpoint_list;
 pub mod events;
 pub mod example;
 pub mod proto;
+pub mod records;
 pub mod wire;
 
 /// A CRC-32C in the form that TensorFlow stores, which keeps a checksum of checksums meaningful.

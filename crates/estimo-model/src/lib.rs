@@ -6,12 +6,14 @@ mod curves;
 pub mod encode;
 pub mod examples;
 pub mod export;
+pub mod folding;
 mod head;
 pub mod metrics;
 mod model;
 pub mod net;
 mod old_names;
 pub mod outputs;
+pub mod skew;
 pub mod spec;
 pub mod warm_start;
 

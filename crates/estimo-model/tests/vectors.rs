@@ -39,8 +39,12 @@ fn ids(columns: Value, instances: &[Value]) -> Value {
     let spec = spec(columns, json!({"type": "linear_classifier", "feature_columns": ["it"]}));
     let encoder = Encoder::new(&spec, false);
     let texts: Vec<String> = instances.iter().map(Value::to_string).collect();
-    let (batch, mut rejects) =
-        parse_instances(&texts.iter().map(String::as_bytes).collect::<Vec<_>>(), 1, encoder.schema());
+    let (batch, mut rejects) = parse_instances(
+        &texts.iter().map(String::as_bytes).collect::<Vec<_>>(),
+        1,
+        encoder.schema(),
+        Default::default(),
+    );
     let ids = encoder.ids(
         spec.columns.iter().position(|column| column.name == "it").unwrap(),
         &batch,

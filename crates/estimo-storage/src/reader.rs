@@ -9,10 +9,17 @@ use std::time::SystemTime;
 use estimo_error::{Error, Result, human_bytes};
 
 use crate::Storage;
+use crate::bucket::Download;
 
-/// An open file. It stays readable if it is removed.
+enum Bytes {
+    Disk(File),
+    /// With the offset of the next read in order.
+    Bucket(Box<Download>, u64),
+}
+
+/// An open file. One on a disk stays readable if it is removed.
 pub struct Reader {
-    file: File,
+    bytes: Bytes,
     path: PathBuf,
     version: Option<Version>,
 }
@@ -26,11 +33,21 @@ pub struct Version {
 
 impl Storage {
     pub fn open(&self, path: &Path) -> Result<Reader> {
+        if let Some(object) = self.buckets.object(path)? {
+            let download = Download::new(object)?;
+            let version =
+                Version { length: download.about.size, modified: Some(download.about.last_modified.into()) };
+            return Ok(Reader {
+                bytes: Bytes::Bucket(download.into(), 0),
+                path: path.to_owned(),
+                version: Some(version),
+            });
+        }
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
         let (about, file) = opened.map_err(|cause| Error::io("read", path, cause))?;
         let version =
             about.is_file().then(|| Version { length: about.len(), modified: about.modified().ok() });
-        Ok(Reader { file, path: path.to_owned(), version })
+        Ok(Reader { bytes: Bytes::Disk(file), path: path.to_owned(), version })
     }
 
     /// A whole file of at most `limit` bytes.
@@ -45,7 +62,7 @@ impl Storage {
             return Err(too_large());
         }
         let mut bytes = Vec::with_capacity(reader.length() as usize);
-        reader.take(limit + 1).read_to_end(&mut bytes).map_err(|cause| Error::io("read", path, cause))?;
+        reader.take(limit + 1).read_to_end(&mut bytes).map_err(|cause| Error::reading(path, cause))?;
         if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
     }
 }
@@ -65,12 +82,25 @@ impl Reader {
     }
 
     pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        self.file.read_exact_at(out, offset).map_err(|cause| Error::io("read", &self.path, cause))
+        match &self.bytes {
+            Bytes::Disk(file) => {
+                file.read_exact_at(out, offset).map_err(|cause| Error::io("read", &self.path, cause))
+            }
+            Bytes::Bucket(download, _) => download.read_at(offset, out),
+        }
     }
 }
 
 impl Read for Reader {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.file.read(out)
+        match &mut self.bytes {
+            Bytes::Disk(file) => file.read(out),
+            Bytes::Bucket(download, offset) => {
+                let count = (download.about.size - *offset).min(out.len() as u64);
+                download.read_at(*offset, &mut out[..count as usize]).map_err(io::Error::other)?;
+                *offset += count;
+                Ok(count as usize)
+            }
+        }
     }
 }

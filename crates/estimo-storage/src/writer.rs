@@ -4,22 +4,76 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use estimo_error::{Error, Result};
+use estimo_error::{Error, Result, is_url};
 
 use crate::Storage;
+use crate::bucket::{Object, Upload};
 
 const PARTIAL: &str = ".estimo-partial";
+/// An object cannot grow, so a log in a bucket is sent whole each time, up to this size.
+const LARGEST_LOG_OBJECT: usize = 1 << 20;
 
-/// A file being written. It does not buffer, so hand it large pieces.
-pub struct Writer {
+struct DiskFile {
     storage: Storage,
     file: File,
+    /// How messages call it.
     path: PathBuf,
 }
 
+impl DiskFile {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.storage.change(|| self.file.write_all(bytes)).map_err(|cause| write_error(&self.path, cause))
+    }
+}
+
+enum Sink {
+    Disk(DiskFile),
+    Bucket(Upload),
+}
+
+/// A file being written. It may not buffer, so hand it large pieces.
+pub struct Writer(Sink);
+
 impl Writer {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.storage.change(|| self.file.write_all(bytes)).map_err(|cause| write_error(&self.path, cause))
+        match &mut self.0 {
+            Sink::Disk(file) => file.write(bytes),
+            Sink::Bucket(upload) => upload.write(bytes),
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        match &mut self.0 {
+            Sink::Disk(DiskFile { storage, file, path }) => {
+                storage.change(|| file.sync_all()).map_err(|cause| write_error(path, cause))
+            }
+            Sink::Bucket(upload) => upload.finish(),
+        }
+    }
+}
+
+enum LogSink {
+    Disk(DiskFile),
+    Bucket(Object, Vec<u8>),
+}
+
+/// A file that readers may follow as it grows.
+pub struct Log(LogSink);
+
+impl Log {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.0 {
+            LogSink::Disk(file) => file.write(bytes),
+            LogSink::Bucket(object, all) => {
+                all.extend(bytes);
+                object.put(all.clone())
+            }
+        }
+    }
+
+    /// Whether it is time to go on in a new one.
+    pub fn is_full(&self) -> bool {
+        matches!(&self.0, LogSink::Bucket(_, all) if all.len() >= LARGEST_LOG_OBJECT)
     }
 }
 
@@ -51,19 +105,20 @@ fn partial_name(path: &Path) -> PathBuf {
 impl Storage {
     /// Writes a file durably. Until `fill` has succeeded, readers see the old file or none.
     pub fn put<T>(&self, path: &Path, fill: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        if let Some(object) = self.buckets.object(path)? {
+            let mut writer = Writer(Sink::Bucket(Upload::new(object)));
+            return fill(&mut writer).and_then(|value| writer.finish().map(|()| value));
+        }
         if path.exists() && !path.is_file() {
             // A device or a pipe must be written to, not replaced.
-            return fill(&mut self.create(path, path)?);
+            return fill(&mut Writer(Sink::Disk(self.create(path, path)?)));
         }
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let partial = partial_name(&target);
-        let mut writer = self.create(&partial, path)?;
+        let mut writer = Writer(Sink::Disk(self.create(&partial, path)?));
         let written = fill(&mut writer).and_then(|value| {
-            let commit = || {
-                self.change(|| writer.file.sync_all())?;
-                self.change(|| std::fs::rename(&partial, &target))
-            };
-            commit().map_err(|cause| write_error(path, cause))?;
+            writer.finish()?;
+            self.change(|| std::fs::rename(&partial, &target)).map_err(|cause| write_error(path, cause))?;
             sync_folder_of(&target);
             Ok(value)
         });
@@ -77,8 +132,12 @@ impl Storage {
         self.put(path, |writer| writer.write(bytes))
     }
 
-    /// Makes a new folder of the files that `fill` puts in the one it is given. It appears whole or not at all.
+    /// Makes a new folder of the files that `fill` puts in the one it is given. On a disk it appears whole or not at
+    /// all. In a bucket its files appear one by one, so `fill` must end with the one that readers look for.
     pub fn put_folder(&self, path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        if is_url(path) {
+            return fill(path).inspect_err(|_| drop(self.remove(path)));
+        }
         let partial = partial_name(path);
         let written = fill(&partial).and_then(|()| {
             self.change(|| std::fs::rename(&partial, path)).map_err(|cause| write_error(path, cause))
@@ -90,16 +149,21 @@ impl Storage {
         written
     }
 
-    /// Removes a folder so that readers find all of it or nothing.
-    pub fn withdraw_folder(&self, path: &Path) -> Result<()> {
+    /// Removes a folder so that readers who look for the file `marker` in it find all or nothing.
+    pub fn withdraw_folder(&self, path: &Path, marker: &str) -> Result<()> {
+        if is_url(path) {
+            return self.remove(&path.join(marker)).and_then(|()| self.remove(path));
+        }
         let partial = partial_name(path);
         self.change(|| std::fs::rename(path, &partial)).map_err(|cause| Error::io("remove", path, cause))?;
         self.remove(&partial)
     }
 
-    /// Starts a file that readers may follow as it grows.
-    pub fn start_log(&self, path: &Path) -> Result<Writer> {
-        self.create(path, path)
+    pub fn start_log(&self, path: &Path) -> Result<Log> {
+        Ok(Log(match self.buckets.object(path)? {
+            Some(object) => LogSink::Bucket(object, Vec::new()),
+            None => LogSink::Disk(self.create(path, path)?),
+        }))
     }
 
     /// Removes what writers that died left in a folder. The caller must hold its lock.
@@ -111,9 +175,9 @@ impl Storage {
             .try_for_each(|name| self.remove(&folder.join(name)))
     }
 
-    fn create(&self, path: &Path, shown: &Path) -> Result<Writer> {
+    fn create(&self, path: &Path, shown: &Path) -> Result<DiskFile> {
         let file = self.change(|| std::fs::create_dir_all(folder_of(path)).and_then(|()| File::create(path)));
         let file = file.map_err(|cause| write_error(shown, cause))?;
-        Ok(Writer { storage: self.clone(), file, path: shown.to_owned() })
+        Ok(DiskFile { storage: self.clone(), file, path: shown.to_owned() })
     }
 }

@@ -10,6 +10,7 @@ use estimo_kernels::{Isa, Pool};
 use estimo_model::encode::Encoder;
 use estimo_model::examples::Examples;
 use estimo_model::metrics;
+use estimo_model::skew::{Watcher, is_sampled};
 use estimo_model::spec::{Spec, Task, trimmed};
 use serde::Serialize;
 
@@ -189,6 +190,8 @@ pub struct Evaluator<'a> {
     pub steps: Option<u64>,
     /// The batch's column of the field to break the metrics down by.
     pub by: Option<usize>,
+    /// Whether to look for skew.
+    pub watches: bool,
 }
 
 impl Evaluator<'_> {
@@ -202,17 +205,22 @@ impl Evaluator<'_> {
         let Self { context, pool, isa, spec, by, .. } = *self;
         let mut sums = Sums::new(spec.model.task, spec.model.sums_loss, spec.eval.batch_size, self.steps);
         let (encoder, mut faults, mut logits) = (Arc::clone(self.encoder), Faults::default(), Vec::new());
-        let encode = move |chunk: Result<Chunk>| -> Result<_> {
+        let watcher = self.watches.then(|| Watcher::new(spec, &encoder));
+        let encode = move |(number, chunk): (usize, Result<Chunk>)| -> Result<_> {
             let (batch, mut rejects) = chunk?.parse(isa);
-            let (examples, misses) = encoder.encode(&batch, &mut rejects);
+            let examples = encoder.encode(&batch, &mut rejects);
+            let sightings = watcher
+                .as_ref()
+                .filter(|_| is_sampled(number))
+                .map(|watcher| watcher.observe(&batch, &rejects));
             let cells = by.into_iter().flat_map(|column| batch.columns[column].spans().iter().enumerate());
             let groups: Vec<Vec<u8>> = cells
                 .filter(|(row, _)| !rejects.contains(*row))
                 .map(|(_, cell)| cell.of(&batch.text).to_vec())
                 .collect();
-            Ok((examples, groups, Faults::new(&rejects, misses)))
+            Ok((examples, groups, Faults::new(&rejects, sightings.unwrap_or_default())))
         };
-        for encoded in pool.pipeline(chunks, 4 * pool.threads(), encode) {
+        for encoded in pool.pipeline(chunks.enumerate(), 4 * pool.threads(), encode) {
             let (examples, groups, more) = encoded?;
             faults.add(&more, spec.input.skip_limit)?;
             logits.clear();

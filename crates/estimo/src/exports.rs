@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use estimo_error::{Error, Result};
+use estimo_error::{Error, Result, is_url};
 use estimo_formats::bundle::write_bundle;
 use estimo_graph::tensorflow::{GRAPH_FILE, LARGEST_GRAPH, VARIABLES};
 use estimo_model::Model;
@@ -58,10 +58,11 @@ fn numbered(storage: &Storage, base: &Path) -> Result<impl Iterator<Item = (u64,
 
 /// The exports in a base, oldest first.
 pub fn versions(storage: &Storage, base: &Path) -> Result<Vec<(u64, PathBuf)>> {
-    Ok(itertools::sorted(
-        numbered(storage, base)?.filter(|(_, folder)| storage.exists(&folder.join(GRAPH_FILE))),
-    )
-    .collect())
+    let mut whole = Vec::new();
+    for (number, folder) in itertools::sorted(numbered(storage, base)?) {
+        whole.extend(storage.is_file(&folder.join(GRAPH_FILE))?.then_some((number, folder)));
+    }
+    Ok(whole)
 }
 
 /// Adds a version, whose number is the time or else one more than the highest.
@@ -103,7 +104,14 @@ pub fn prune(storage: &Storage, base: &Path, keep: usize) -> Result<()> {
         .rev()
         .skip(keep)
         .filter(|_| keep > 0)
-        .try_for_each(|(_, folder)| storage.withdraw_folder(folder))?;
+        .try_for_each(|(_, folder)| storage.withdraw_folder(folder, GRAPH_FILE))?;
+    if is_url(base) {
+        // What a killed run began, or began to remove.
+        let is_left = |version: &(u64, PathBuf)| {
+            !all.contains(version) && all.last().is_some_and(|last| version < last)
+        };
+        numbered(storage, base)?.filter(is_left).try_for_each(|(_, folder)| storage.remove(&folder))?;
+    }
     storage.sweep(base)
 }
 

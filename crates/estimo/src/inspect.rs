@@ -110,13 +110,14 @@ pub struct VariableInfo {
 /// Describes whatever a [`Predictor`](crate::Predictor) loads, a checkpoint of TensorFlow's, or a spec file.
 pub fn inspect(context: &Context, path: impl AsRef<Path>) -> Result<Inspection> {
     let (storage, path) = (&context.storage, path.as_ref());
-    let has_checkpoints = storage.is_folder(path) && !JobFolder::new(storage, path).checkpoints()?.is_empty();
+    let has_checkpoints =
+        storage.is_folder(path)? && !JobFolder::new(storage, path).checkpoints()?.is_empty();
     let (folder, chosen) = match locate(storage, path) {
         _ if has_checkpoints => (JobFolder::new(storage, path), None),
         Ok(Located::Job(folder, chosen)) => (folder, chosen),
         Ok(Located::Export(folder)) => return describe_export(context, folder),
         Ok(Located::Paddle(program)) => return describe_paddle(context, program),
-        Err(_) if storage.exists(path) && !storage.is_folder(path) => {
+        Err(_) if storage.is_file(path)? => {
             return Ok(Inspection {
                 kind: "spec".into(),
                 ..describe(&Draft::from_file(storage, path)?.check(storage)?)
@@ -231,9 +232,10 @@ fn describe(spec: &Spec) -> Inspection {
             continue;
         }
         let dtype = match field.kind {
+            _ if field.date_part.is_some() => "string",
             Kind::Float => "float32",
             Kind::Integer => "int64",
-            Kind::Text | Kind::Key => "string",
+            Kind::Text | Kind::Any | Kind::Key => "string",
         };
         let Field { name, split, has_default, .. } = field.clone();
         example.insert(name.clone(), example_value(spec, field));
@@ -276,9 +278,10 @@ fn example_value(spec: &Spec, field: &Field) -> Value {
         _ => None,
     });
     let value = match field.kind {
+        _ if field.date_part.is_some() => json!("2024-03-31"),
         Kind::Float => json!(mean.map_or(1.0, |mean| (mean * 10.0).round() / 10.0)),
         Kind::Integer => json!(word.and_then(|word| word.parse::<i64>().ok()).unwrap_or(0)),
-        Kind::Text | Kind::Key => json!(word.map_or("text", String::as_str)),
+        Kind::Text | Kind::Any | Kind::Key => json!(word.map_or("text", String::as_str)),
     };
     if field.split.is_some() { json!(vec![value; number.map_or(1, |number| number.width)]) } else { value }
 }

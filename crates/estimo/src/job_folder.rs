@@ -33,13 +33,13 @@ pub fn global_step(bundle: &Bundle) -> Result<u64> {
 }
 
 /// The prefix that a path names, if it is one or is one of a checkpoint's files.
-pub fn as_prefix(storage: &Storage, path: &Path) -> Option<PathBuf> {
+pub fn as_prefix(storage: &Storage, path: &Path) -> Result<Option<PathBuf>> {
     let is_part = path
         .extension()
         .and_then(|suffix| suffix.to_str())
         .is_some_and(|suffix| suffix == "index" || suffix == "meta" || suffix.starts_with("data-"));
     let prefix = if is_part { path.with_extension("") } else { path.to_owned() };
-    storage.exists(&index_path(&prefix)).then_some(prefix)
+    Ok(storage.is_file(&index_path(&prefix))?.then_some(prefix))
 }
 
 impl JobFolder {
@@ -49,10 +49,10 @@ impl JobFolder {
 
     /// The folder that a path names or holds a checkpoint of, and that checkpoint.
     pub fn around(storage: &Storage, path: &Path) -> Result<(Self, Option<PathBuf>)> {
-        match as_prefix(storage, path) {
+        match as_prefix(storage, path)? {
             Some(prefix) => Ok((Self::new(storage, prefix.parent().unwrap_or(Path::new(""))), Some(prefix))),
-            None if storage.is_folder(path) => Ok((Self::new(storage, path), None)),
-            None if storage.exists(path) => {
+            None if storage.is_folder(path)? => Ok((Self::new(storage, path), None)),
+            None if storage.exists(path)? => {
                 Err(Error::io("load", path, "it is neither a folder nor a checkpoint"))
             }
             None => Err(Error::io("load", path, "there is no such folder or checkpoint")),
@@ -62,7 +62,7 @@ impl JobFolder {
     /// The resolved spec, if estimo has written one here.
     pub fn draft(&self) -> Result<Option<Draft>> {
         let path = self.path.join(SPEC_FILE);
-        if !self.storage.exists(&path) {
+        if !self.storage.is_file(&path)? {
             return Ok(None);
         }
         let draft = Draft::from_file(&self.storage, &path)?;
@@ -75,7 +75,7 @@ impl JobFolder {
 
     /// Whether the spec's name is taken by a file that is the user's own.
     pub fn has_foreign_spec(&self) -> Result<bool> {
-        Ok(self.storage.exists(&self.path.join(SPEC_FILE)) && self.draft()?.is_none())
+        Ok(self.storage.is_file(&self.path.join(SPEC_FILE))? && self.draft()?.is_none())
     }
 
     pub fn write_spec(&self, spec: &Spec) -> Result<()> {
@@ -144,7 +144,7 @@ impl JobFolder {
     }
 
     pub fn no_model(&self) -> Error {
-        let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
+        let path = estimo_error::resolved(&self.path);
         Error::model(format!("{} holds no trained model: it has no checkpoint", path.display()))
             .with_hint("give the folder that `estimo train` had as its --job-dir")
     }

@@ -33,7 +33,7 @@ fn newest_export(storage: &Storage, folder: &Path) -> Result<Option<PathBuf>> {
 
 pub fn locate(storage: &Storage, path: &Path) -> Result<Located> {
     let folder = if path.ends_with(GRAPH_FILE) { path.with_file_name(".") } else { path.to_owned() };
-    if storage.exists(&folder.join(GRAPH_FILE)) {
+    if storage.is_file(&folder.join(GRAPH_FILE))? {
         return Ok(Located::Export(folder));
     }
     match &paddle::find(storage, path)?[..] {
@@ -47,7 +47,7 @@ pub fn locate(storage: &Storage, path: &Path) -> Result<Located> {
     }
     let (job, chosen) = JobFolder::around(storage, path)?;
     let has_checkpoints = !job.checkpoints()?.is_empty();
-    if chosen.is_some() || has_checkpoints && storage.exists(&path.join(SPEC_FILE)) {
+    if chosen.is_some() || has_checkpoints && storage.is_file(&path.join(SPEC_FILE))? {
         return Ok(Located::Job(job, chosen));
     }
     if let Some(export) = newest_export(storage, path)? {
@@ -65,10 +65,9 @@ fn why_not(storage: &Storage, folder: &Path) -> Result<Option<Error>> {
     let (names, place) = (storage.list(folder)?, folder.display());
     let has = |name: &str| names.iter().any(|known| known == name);
     Ok(
-        if let Some(name) = names
-            .iter()
-            .find(|name| !name.starts_with('.') && storage.exists(&folder.join(name).join(GRAPH_FILE)))
-        {
+        if let Some(name) = names.iter().find(|name| {
+            !name.starts_with('.') && matches!(storage.is_file(&folder.join(name).join(GRAPH_FILE)), Ok(true))
+        }) {
             Some(
                 Error::model(format!(
                     "{place} has no version: {} holds a model, but a version's name is a whole number",

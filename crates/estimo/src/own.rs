@@ -9,6 +9,7 @@ use estimo_model::Canned;
 use estimo_model::encode::Encoder;
 use estimo_model::net::Workspace;
 use estimo_model::outputs::Outputs;
+use estimo_model::skew::Watcher;
 use estimo_model::spec::{ServingInput, Spec};
 use serde_json::Value;
 
@@ -21,6 +22,7 @@ pub struct Own {
     pub model: Canned,
     pub isa: Isa,
     encoder: Encoder,
+    watcher: Watcher,
     outputs: Outputs,
     /// Each thread takes one while it works.
     idle: Mutex<Vec<(Workspace, Pool)>>,
@@ -31,17 +33,20 @@ pub type Key = (usize, String);
 
 impl Own {
     pub fn new(spec: &Spec, model: Canned, isa: Isa) -> Self {
+        let encoder = Encoder::new(spec, false);
         Self {
             model,
             isa,
-            encoder: Encoder::new(spec, false),
+            watcher: Watcher::new(spec, &encoder),
+            encoder,
             outputs: Outputs::new(spec),
             idle: Mutex::default(),
         }
     }
 
-    pub fn answer(&self, batch: &Batch, mut rejects: Rejects, keys: &[Key]) -> Answered {
-        let (examples, misses) = self.encoder.encode(batch, &mut rejects);
+    pub fn answer(&self, batch: &Batch, mut rejects: Rejects, keys: &[Key], watches: bool) -> Answered {
+        let examples = self.encoder.encode(batch, &mut rejects);
+        let sightings = if watches { self.watcher.observe(batch, &rejects) } else { Vec::new() };
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut workspace, alone) = idle().pop().unwrap_or_else(|| (Workspace::default(), Pool::single()));
         let logits = self.model.network.logits(&alone, &examples, &mut workspace);
@@ -62,16 +67,31 @@ impl Own {
             out.extend(b"}\n");
         }
         idle().push((workspace, alone));
-        Answered { rows: batch.rows, lines: out, faults: Faults::new(&rejects, misses), warnings: Vec::new() }
+        Answered {
+            rows: batch.rows,
+            lines: out,
+            faults: Faults::new(&rejects, sightings),
+            warnings: Vec::new(),
+        }
     }
 
     /// Messages number the instances from `first`.
-    pub fn answer_values(&self, instances: &[Value], first: u64, keys: &[String]) -> Result<Answered> {
+    pub fn answer_values(
+        &self,
+        spec: &Spec,
+        instances: &[Value],
+        first: u64,
+        keys: &[String],
+    ) -> Result<Answered> {
         let (texts, (schema, keys)): (Vec<String>, _) =
             (instances.iter().map(Value::to_string).collect(), self.schema(keys)?);
-        let (batch, rejects) =
-            parse_instances(&texts.iter().map(String::as_bytes).collect::<Vec<_>>(), first, &schema);
-        Ok(self.answer(&batch, rejects, &keys))
+        let (batch, rejects) = parse_instances(
+            &texts.iter().map(String::as_bytes).collect::<Vec<_>>(),
+            first,
+            &schema,
+            spec.input.text.spelling,
+        );
+        Ok(self.answer(&batch, rejects, &keys, false))
     }
 
     fn schema(&self, names: &[String]) -> Result<(Schema, Vec<Key>)> {
@@ -80,8 +100,7 @@ impl Own {
             if name == "error" || self.outputs.keys().contains(&&**name) {
                 return Err(key_clash(name));
             }
-            let column =
-                schema.add(Field { name: name.clone(), kind: Kind::Key, split: None, has_default: false });
+            let column = schema.add(Field::new(name, Kind::Key));
             schema.spare.retain(|spare| spare != name);
             keys.extend(
                 Some((column, format!("{}:", Value::from(&**name)))).filter(|key| !keys.contains(key)),
@@ -110,6 +129,7 @@ impl Own {
                     .or(Some(line));
             }
             (input.options.names, input.options.header) = (names, Header::Accept);
+            input.options.has_no_title = true;
         }
         Ok((input, keys))
     }
@@ -128,8 +148,17 @@ impl Own {
         let mut schema = encoder.schema().clone();
         let by = request.by.as_deref().map(|name| schema.add(rows::text_field(name)));
         let chunks = Chunks::new(rows::input(context, &spec.input, schema, false), files.clone());
-        let evaluator =
-            Evaluator { context, pool, isa: self.isa, spec: &spec, encoder, files, steps: request.steps, by };
+        let evaluator = Evaluator {
+            context,
+            pool,
+            isa: self.isa,
+            spec: &spec,
+            encoder,
+            files,
+            steps: request.steps,
+            by,
+            watches: true,
+        };
         let (evaluation, faults) = evaluator.run(global_step, chunks, |examples, logits| {
             logits.extend(self.model.network.logits(pool, examples, &mut workspace));
         })?;

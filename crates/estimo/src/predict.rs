@@ -84,19 +84,21 @@ pub fn write_error(reason: &Error, out: &mut Vec<u8>) {
     out.extend(format!("\"error\":{}", Value::from(reason.message())).as_bytes());
 }
 
-/// Answers chunks on all threads, and writes their lines in order.
+/// Answers numbered chunks on all threads, and writes their lines in order.
 pub fn answer_files(
     context: &Context,
     (input, skip_limit): (Input, Option<u64>),
     patterns: &[PathBuf],
-    answer: impl Fn(Chunk) -> Result<Answered> + Send + Sync + 'static,
+    answer: impl Fn(usize, Chunk) -> Result<Answered> + Send + Sync + 'static,
     write: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<(Predicted, Faults)> {
     let (files, pool) = (context.storage.expand(patterns)?, context.pool()?);
     let (mut rows, mut faults) = (0, Faults::default());
-    for answered in
-        pool.pipeline(Chunks::new(input, files.clone()), 4 * pool.threads(), move |chunk| answer(chunk?))
-    {
+    for answered in pool.pipeline(
+        Chunks::new(input, files.clone()).enumerate(),
+        4 * pool.threads(),
+        move |(number, chunk)| answer(number, chunk?),
+    ) {
         let answered = answered?;
         answered.warnings.iter().for_each(|warning| context.warn(warning));
         faults.add(&answered.faults, skip_limit)?;

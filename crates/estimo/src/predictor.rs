@@ -248,11 +248,11 @@ impl Predictor {
             let first = answers.len() as u64 + 1;
             let answered = match &self.kind {
                 Kind::Imported(model) => model.answer_values(some, first),
-                Kind::Own(own, _, None) => own.answer_values(some, first, &[])?,
-                Kind::Own(own, _, Some(graph)) => {
+                Kind::Own(own, spec, None) => own.answer_values(spec, some, first, &[])?,
+                Kind::Own(own, spec, Some(graph)) => {
                     match graph.if_needed(&self.context, || some.first().cloned())? {
                         Some(model) => model.answer_values(some, first),
-                        None => own.answer_values(some, first, &graph.keys)?,
+                        None => own.answer_values(spec, some, first, &graph.keys)?,
                     }
                 }
             };
@@ -274,7 +274,7 @@ impl Predictor {
             own.input(&self.context, spec, instances, graph.as_ref().map_or(&[], |graph| &graph.keys))?;
         let (context, settings, more_keys) =
             (self.context.clone(), spec.input.clone(), instances.keys.clone());
-        let answer = move |chunk: Chunk| {
+        let answer = move |number, chunk: Chunk| {
             let first =
                 || serde_json::from_slice(chunk.lines().0.first().filter(|_| chunk.names().is_none())?).ok();
             if let Some(model) =
@@ -283,7 +283,7 @@ impl Predictor {
                 return model.answer_json(chunk, &settings, &more_keys);
             }
             let (batch, rejects) = chunk.parse(own.isa);
-            Ok(own.answer(&batch, rejects, &keys))
+            Ok(own.answer(&batch, rejects, &keys, estimo_model::skew::is_sampled(number)))
         };
         let (predicted, faults) =
             answer_files(&self.context, (input, spec.input.skip_limit), &instances.files, answer, write)?;
@@ -302,7 +302,10 @@ impl Predictor {
     /// As [`Predictor::predict_to`], into a file that appears whole or not at all.
     pub fn predict_to_file(&self, instances: &Instances, path: impl AsRef<Path>) -> Result<Predicted> {
         let (storage, path) = (&self.context.storage, path.as_ref());
-        let is_it = |file: &PathBuf| file.is_file() && file.canonicalize().ok() == path.canonicalize().ok();
+        // A terminal may well be both.
+        let target =
+            storage.real_path(path).filter(|target| target.is_file() || estimo_error::is_url(target));
+        let is_it = |file: &PathBuf| target.is_some() && storage.real_path(file) == target;
         if storage.expand(&instances.files)?.iter().any(is_it) {
             return Err(Error::io("write", path, "it is one of the input files"));
         }

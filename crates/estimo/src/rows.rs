@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use estimo_data::{Chunk, Field, Format, Header, Input, Kind, Rejects, Schema};
-use estimo_error::{Error, Result, listed, quoted};
+use estimo_error::{Error, Result, listed};
 use estimo_kernels::Isa;
-use estimo_model::encode::{Encoder, Misses};
+use estimo_model::encode::Encoder;
 use estimo_model::examples::Examples;
-use estimo_model::spec::{ColumnKind, InputSpec, Spec};
+use estimo_model::skew::{self, Sighting};
+use estimo_model::spec::{InputSpec, Spec};
 
 use crate::Context;
 
@@ -24,7 +25,7 @@ pub fn input(context: &Context, settings: &InputSpec, schema: Schema, is_trainin
 pub fn no_rows(files: &[PathBuf]) -> Error {
     let resolved = |path: &PathBuf| match path.to_str() {
         Some("-") => "standard input".to_owned(),
-        _ => std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string(),
+        _ => estimo_error::resolved(path).display().to_string(),
     };
     match files {
         [one] => Error::data(format!("{} has no rows", resolved(one))),
@@ -40,21 +41,21 @@ pub fn no_rows(files: &[PathBuf]) -> Error {
 pub struct Faults {
     pub bad_rows: u64,
     pub first: Option<Error>,
-    /// By column.
-    misses: Vec<Misses>,
+    /// By field. Empty if the rows were not watched.
+    sightings: Vec<Sighting>,
 }
 
 impl Faults {
-    pub fn new(rejects: &Rejects, misses: Vec<Misses>) -> Self {
-        Self { bad_rows: rejects.count() as u64, first: rejects.first().cloned(), misses }
+    pub fn new(rejects: &Rejects, sightings: Vec<Sighting>) -> Self {
+        Self { bad_rows: rejects.count() as u64, first: rejects.first().cloned(), sightings }
     }
 
     /// Adds those of more rows of one pass, and fails if the spec does not allow so many bad ones.
     pub fn add(&mut self, more: &Faults, skip_limit: Option<u64>) -> Result<()> {
         self.bad_rows += more.bad_rows;
         self.first = self.first.take().or_else(|| more.first.clone());
-        self.misses.resize_with(more.misses.len(), Misses::default);
-        self.misses.iter_mut().zip(&more.misses).for_each(|(all, more)| all.merge(more));
+        self.sightings.resize_with(more.sightings.len().max(self.sightings.len()), Sighting::default);
+        self.sightings.iter_mut().zip(&more.sightings).for_each(|(all, more)| all.merge(more));
         match (&self.first, skip_limit) {
             (Some(first), None) => Err(first.clone()),
             (Some(first), Some(limit)) if self.bad_rows > limit => {
@@ -83,21 +84,7 @@ impl Faults {
 
     pub fn warn(&self, context: &Context, spec: &Spec, data: &str) {
         self.warn_of_bad_rows(context, data);
-        for (column, misses) in spec.columns.iter().zip(&self.misses) {
-            let ColumnKind::Vocabulary(vocabulary) = &column.kind else { continue };
-            // A vocabulary that is cut short, or has a place for other words, is meant to miss some.
-            let expects = vocabulary.oov_buckets > 0
-                || vocabulary.default.is_some()
-                || vocabulary.max_size.is_some()
-                || vocabulary.min_count > 1;
-            let share = misses.missed as f64 / misses.values as f64;
-            if let Some(example) =
-                misses.example.as_ref().filter(|_| share >= if expects { 0.9 } else { 0.1 })
-            {
-                let (name, percent) = (quoted(&column.name), 100.0 * share);
-                context.warn(format!("{percent:.0}% of the values of {name} in {data} are not in its vocabulary, such as {example}"));
-            }
-        }
+        skew::warnings(spec, &self.sightings, data).iter().for_each(|warning| context.warn(warning));
     }
 }
 
@@ -108,11 +95,11 @@ pub struct Encoded {
 
 pub fn encode(chunk: Chunk, encoder: &Encoder, isa: Isa) -> Encoded {
     let (batch, mut rejects) = chunk.parse(isa);
-    let (examples, misses) = encoder.encode(&batch, &mut rejects);
-    Encoded { examples, faults: Faults::new(&rejects, misses) }
+    let examples = encoder.encode(&batch, &mut rejects);
+    Encoded { examples, faults: Faults::new(&rejects, Vec::new()) }
 }
 
 /// A field that is read as it stands.
 pub fn text_field(name: &str) -> Field {
-    Field { name: name.to_owned(), kind: Kind::Text, split: None, has_default: false }
+    Field::new(name, Kind::Any)
 }

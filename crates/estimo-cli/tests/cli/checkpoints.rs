@@ -133,13 +133,14 @@ fn new_files_need_continue_which_keeps_the_state_and_the_vocabularies() {
     world.write("tuesday.csv", &tuesday);
     world.write("both.csv", world.read("train.csv") + tuesday.split_once('\n').unwrap().1);
     world.train("job", "").done();
-    let spec = world.read("job/spec.yaml");
+    let model = || world.read("job/spec.yaml").split("statistics:").next().unwrap().to_owned();
+    let spec = model();
     world.train("job", "--train-files tuesday.csv").refused(&["other rows", "--continue"]);
     for examples in [50, 0] {
         let report = world.train("job", "--train-files tuesday.csv --continue").json();
         assert_eq!((&report["examples"], &report["global_step"]), (&json!(examples), &json!(15)));
     }
-    assert_eq!(world.read("job/spec.yaml"), spec);
+    assert_eq!(model(), spec);
     world.run("train job/spec.yaml --job-dir both --train-files both.csv").done();
     assert!(world.tensors("job") == world.tensors("both"));
 }

@@ -1,171 +1,259 @@
 //! Finding a file's delimiter and header, and binding its columns to the schema by name.
 
-use estimo_error::{Error, Result, listed, nearest, quoted};
+use std::cmp::Reverse;
 
-use super::record::Dialect;
+use estimo_error::{Error, Result};
+use itertools::Itertools;
+
+use super::record::{Dialect, WHITESPACE};
 use super::{Header, TextOptions};
-use crate::Schema;
-use crate::numbers::Decimal;
+use crate::names::{MOST_FIELDS, Names};
+use crate::source::FORMATS;
+use crate::spelling::Evidence;
+use crate::{Schema, Spelling};
 
 /// How many rows of titles and notes may stand above the header.
 const TITLE_ROWS: usize = 20;
-const MOST_FIELDS: usize = 100_000;
+/// Where two fit alike, the earlier is less likely to be part of a cell.
+const DELIMITERS: [u8; 5] = [b'\t', b';', b',', b'|', WHITESPACE];
 
 /// The layout of one file.
 pub struct Table {
     pub dialect: Dialect,
-    pub decimal: Decimal,
+    pub spelling: Spelling,
     pub names: Vec<String>,
     pub has_header: bool,
-    /// The cells in every row.
+    /// The cells in a usual row.
     pub width: usize,
+    /// Those that a row must have. Any after them are a spreadsheet's padding.
+    pub named_width: usize,
     /// The cell that holds each field of the schema.
     pub positions: Vec<usize>,
     /// The bytes and lines before the first row.
     pub preamble: (usize, u64),
 }
 
-/// One of the first rows, as it reads under one delimiter.
-struct Candidate<'a> {
-    dialect: &'a Dialect,
-    number: usize,
+/// The first rows, as they read under one delimiter.
+struct Reading {
+    dialect: Dialect,
+    rows: Vec<Row>,
+}
+
+struct Row {
     cells: Vec<String>,
+    /// In bytes and lines.
+    start: (usize, u64),
     end: (usize, u64),
 }
 
-fn same_name(a: &str, b: &str) -> bool {
-    a.trim().chars().flat_map(char::to_lowercase).eq(b.trim().chars().flat_map(char::to_lowercase))
-}
+/// A reading, and the number of one of its rows.
+type Place<'a> = (&'a Reading, usize);
 
 fn named_width(cells: &[String]) -> usize {
     cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+}
+
+impl Reading {
+    fn new(dialect: Dialect, head: &[u8], is_all: bool, skipped: (usize, u64)) -> Result<Self> {
+        let rows =
+            dialect.rows(&head[skipped.0..], is_all).take(2 * TITLE_ROWS).map(|(offset, lines, record)| {
+                let start = (skipped.0 + offset, skipped.1 + lines);
+                let text = &head[start.0..][..record.length];
+                if memchr::memchr_iter(dialect.delimiter, text).count() >= MOST_FIELDS {
+                    return Err(Error::data(format!("line {} has over {MOST_FIELDS} fields", start.1 + 1)));
+                }
+                let mut cells = dialect.cells(text);
+                cells.truncate(MOST_FIELDS);
+                Ok(Row { cells, start, end: (start.0 + record.consumed, start.1 + record.lines) })
+            });
+        Ok(Self { rows: rows.collect::<Result<_>>()?, dialect })
+    }
+
+    /// How many rows have the most usual count of cells, and that count. One cell shows nothing.
+    fn usual_width(&self) -> (usize, usize) {
+        let counts = self.rows.iter().map(|row| row.cells.len()).filter(|&width| width > 1).counts();
+        counts.into_iter().map(|(width, rows)| (rows, width)).max().unwrap_or((0, 1))
+    }
+
+    /// The first row that is no title, going by its looks alone.
+    fn first_full_row(&self) -> usize {
+        let (width, filled) =
+            (self.usual_width().1, |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count());
+        let is_full = |row: &Row| row.cells.len() == width && (width < 3 || filled(row) > 1);
+        self.rows.iter().take(TITLE_ROWS + 1).position(is_full).unwrap_or(0)
+    }
+
+    /// The first row, or the first after titles of one cell, if it has so many cells.
+    fn fitting(&self, width: usize, allows_titles: bool) -> Option<Place<'_>> {
+        let titles = self
+            .rows
+            .iter()
+            .take(TITLE_ROWS)
+            .take_while(|row| allows_titles && width > 2 && row.cells.len() == 1);
+        Some((self, titles.count()))
+            .filter(|&(_, at)| self.rows.get(at).is_some_and(|row| row.cells.len() == width))
+    }
+}
+
+/// Excel's first line `sep=;`: the delimiter, and the line's length.
+fn declared_delimiter(head: &[u8]) -> Option<(u8, usize)> {
+    let line = &head[..memchr::memchr2(b'\n', b'\r', head)?];
+    let (key, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
+    let (&delimiter, padding) = rest.split_first().filter(|_| key.eq_ignore_ascii_case(b"sep="))?;
+    let ending = if head[line.len()..].starts_with(b"\r\n") { 2 } else { 1 };
+    padding
+        .iter()
+        .all(|byte| [delimiter, b'"', b' '].contains(byte))
+        .then_some((delimiter, line.len() + ending))
+}
+
+/// The row that names the most of the schema's fields, and whether it names all.
+fn likeliest_header<'a>(readings: &[&'a Reading], schema: &Schema) -> Option<(Place<'a>, bool)> {
+    let mut best = None;
+    for &reading in readings {
+        for (at, row) in reading.rows.iter().enumerate().take(TITLE_ROWS + 1) {
+            let names = Names::new(&row.cells);
+            let found = schema.fields.iter().filter(|field| names.has(&field.name)).count();
+            let optional = schema.all_cells.iter().flatten().filter(|name| names.has(name)).count();
+            // A title may hold a field's name, but is not as wide as the table.
+            let is_wide = named_width(&row.cells) * 2 > reading.usual_width().1;
+            let fit = (found, optional, is_wide);
+            if found + optional > 0 && best.is_none_or(|(_, best)| fit > best) {
+                best = Some(((reading, at), fit));
+            }
+            if found == schema.fields.len() && schema.all_cells.is_none() && is_wide && found > 1 {
+                return Some(((reading, at), true));
+            }
+        }
+    }
+    best.map(|(place, (found, ..))| (place, found == schema.fields.len()))
+}
+
+/// The row that has as many cells as `names`, with or without the spare ones, and the names that it has.
+fn fit_names<'a>(
+    readings: &[&'a Reading],
+    names: &[String],
+    schema: &Schema,
+    options: &TextOptions,
+) -> Option<(Place<'a>, Vec<String>)> {
+    let without = |count: usize| {
+        names.iter().filter(|name| !schema.spare[..count].contains(name)).cloned().collect_vec()
+    };
+    readings.iter().find_map(|reading| {
+        let fit = |names: Vec<String>| Some((reading.fitting(names.len(), !options.has_no_title)?, names));
+        (0..=schema.spare.len()).map(without).find_map(fit)
+    })
 }
 
 impl Table {
     /// `None` for a file with no rows at all.
     pub fn find(head: &[u8], is_all: bool, options: &TextOptions, schema: &Schema) -> Result<Option<Self>> {
         if head[..head.len().min(1024)].contains(&0) {
-            return Err(Error::data("this is not a text file, or is UTF-16 without a byte-order mark")
-                .with_hint("estimo reads CSV, TSV and JSON Lines, plain or in gzip"));
+            return Err(Error::data("this is not a text file, or is UTF-16 without a byte-order mark, or TFRecord whose record 1 is damaged at byte 0")
+                .with_hint(FORMATS));
         }
-        let dialect = |delimiter| Dialect {
-            delimiter,
-            quotes: !options.ignore_quotes,
-            comment: options.comment.clone(),
-            keeps_empty_rows: schema.allows_empty_row,
+        let declared = declared_delimiter(head);
+        let delimiters = declared
+            .map(|(delimiter, _)| delimiter)
+            .or(options.delimiter)
+            .map_or(DELIMITERS.to_vec(), |one| vec![one]);
+        let read = |delimiter| {
+            let (comment, keeps_empty_rows) = (options.comment.clone(), schema.allows_empty_row);
+            let dialect = Dialect { delimiter, quotes: !options.ignore_quotes, comment, keeps_empty_rows };
+            Reading::new(dialect, head, is_all, declared.map_or((0, 0), |(_, length)| (length, 1)))
         };
-        let delimiters = options.delimiter.map_or(b",\t;|".to_vec(), |delimiter| vec![delimiter]);
-        let dialects: Vec<Dialect> = delimiters.into_iter().map(dialect).collect();
-        let mut candidates = Vec::new();
-        for dialect in &dialects {
-            for (number, (offset, lines, record)) in
-                dialect.rows(head, is_all).take(TITLE_ROWS + 2).enumerate()
-            {
-                let text = &head[offset..][..record.length];
-                if memchr::memchr_iter(dialect.delimiter, text).count() >= MOST_FIELDS {
-                    return Err(Error::data(format!("line {} has over {MOST_FIELDS} fields", lines + 1)));
-                }
-                let end = (offset + record.consumed, lines + record.lines);
-                candidates.push(Candidate { dialect, number, cells: dialect.cells(text), end });
-            }
-        }
-        candidates.sort_by_key(|candidate| candidate.number);
-        if candidates.is_empty() {
-            return Ok(None);
-        }
+        let all: Vec<Reading> = delimiters.into_iter().map(read).try_collect()?;
+        // The most even come first. With one cell in each row, a comma is the least surprise.
+        let rank = |reading: &&Reading| match reading.usual_width().0 {
+            0 => (Reverse(0), reading.dialect.delimiter != b','),
+            rows => (Reverse(rows), false),
+        };
+        let mut readings =
+            all.iter().filter(|reading| !reading.rows.is_empty()).sorted_by_key(rank).collect_vec();
+        let Some(&evenest) = readings.first() else { return Ok(None) };
+        // Spaces are within cells, unless nothing else parts them as evenly.
+        readings.retain(|reading| reading.dialect.delimiter != WHITESPACE || std::ptr::eq(*reading, evenest));
+        let by_looks = (evenest, if options.has_no_title { 0 } else { evenest.first_full_row() });
 
-        let has = |cells: &[String], name: &str| cells.iter().any(|cell| same_name(cell, name));
-        let lacking =
-            |cells: &[String]| schema.fields.iter().filter(|field| !has(cells, &field.name)).count();
-        let optional =
-            |cells: &[String]| schema.all_cells.iter().flatten().filter(|name| has(cells, name)).count();
-        let fit = |candidate: &&Candidate| {
-            (lacking(&candidate.cells), std::cmp::Reverse(optional(&candidate.cells)))
-        };
-        let header = candidates.iter().min_by_key(fit).unwrap_or(&candidates[0]);
-        let is_header = lacking(&header.cells) == 0 && schema.fields.len() + optional(&header.cells) > 0;
-        let (first, names, has_header) = match &options.names {
-            None => (header, header.cells.clone(), true),
-            Some(_) if is_header && options.header == Header::Accept => (header, header.cells.clone(), true),
-            Some(_) if is_header && options.header == Header::Refuse => {
+        let cells = |(reading, at): Place| reading.rows[at].cells.clone();
+        let header = likeliest_header(&readings, schema);
+        let (first, names, has_header) = match (&options.names, options.header, header) {
+            (_, Header::Numbered, _) => {
+                (by_looks, (1..=cells(by_looks).len()).map(|number| format!("c{number}")).collect(), false)
+            }
+            (None, _, Some((header, _))) | (_, Header::Accept, Some((header, true))) => {
+                (header, cells(header), true)
+            }
+            (None, ..) => (by_looks, cells(by_looks), true),
+            (_, Header::Refuse, Some(((reading, at), true))) => {
                 return Err(Error::data(format!(
                     "line {} looks like a header, but `input.names` is set",
-                    header.end.1
+                    reading.rows[at].end.1
                 ))
                 .with_hint(
                     "remove `input.names` to use the header, or set `input.header: true` to skip it",
                 ));
             }
-            Some(names) => {
-                let (first, names) = fit_names(&candidates, names, schema);
+            (Some(names), ..) => {
+                let (first, names) =
+                    fit_names(&readings, names, schema, options).unwrap_or(((evenest, 0), names.clone()));
                 (first, names, options.header == Header::Replace)
             }
         };
+        let mut table = Self::bind(first, names, has_header, options, schema)?;
+        table.spelling = table.find_spelling(head, is_all, schema);
+        Ok(Some(table))
+    }
 
+    fn bind(
+        (reading, at): Place,
+        names: Vec<String>,
+        has_header: bool,
+        options: &TextOptions,
+        schema: &Schema,
+    ) -> Result<Self> {
         // Spreadsheets end every row with the same empty cells, which the header may or may not have.
-        let number = first.number + usize::from(has_header);
-        let row = candidates
-            .iter()
-            .find(|row| row.number == number && row.dialect.delimiter == first.dialect.delimiter);
-        let named = named_width(&names);
+        let (row, named) = (reading.rows.get(at + usize::from(has_header)), named_width(&names));
         let padded = row.filter(|row| row.cells.len() >= named && named_width(&row.cells) <= named);
-        Ok(Some(Self {
-            dialect: first.dialect.clone(),
-            decimal: options.decimal,
+        let (known, among) = (
+            Names::new(&names),
+            if has_header && options.header != Header::Replace { "the header" } else { "`input.names`" },
+        );
+        let position = |name: &str| {
+            known.position(name, among).map_err(|cause| match cause.hint() {
+                None => cause.with_hint("if the file has no header, list its fields in `input.names`"),
+                Some(_) => cause,
+            })
+        };
+        Ok(Self {
+            dialect: reading.dialect.clone(),
+            spelling: options.spelling,
             width: padded.map_or(names.len(), |row| row.cells.len()),
-            positions: schema
-                .fields
-                .iter()
-                .map(|field| position(&names, &field.name, options))
-                .collect::<Result<_>>()?,
-            preamble: if has_header { first.end } else { (0, 0) },
+            named_width: named.max(1),
+            positions: schema.fields.iter().map(|field| position(&field.name)).try_collect()?,
+            preamble: if has_header { reading.rows[at].end } else { reading.rows[at].start },
             has_header,
             names,
-        }))
+        })
     }
-}
 
-/// The delimiter under which the first row has as many cells as `names`, with or without the spare ones.
-fn fit_names<'a>(
-    rows: &'a [Candidate],
-    names: &[String],
-    schema: &Schema,
-) -> (&'a Candidate<'a>, Vec<String>) {
-    let firsts = || rows.iter().filter(|row| row.number == 0);
-    let without =
-        |count: usize| names.iter().filter(|name| !schema.spare[..count].contains(name)).cloned().collect();
-    let mut choices = (0..=schema.spare.len()).map(without);
-    let fitting =
-        choices.find_map(|names: Vec<_>| Some((firsts().find(|row| row.cells.len() == names.len())?, names)));
-    fitting.unwrap_or_else(|| {
-        (firsts().rev().max_by_key(|row| row.cells.len()).unwrap_or(&rows[0]), names.to_vec())
-    })
-}
-
-fn position(names: &[String], wanted: &str, options: &TextOptions) -> Result<usize> {
-    let matching = |same: fn(&str, &str) -> bool| -> Vec<usize> {
-        (0..names.len()).filter(|&at| same(&names[at], wanted)).collect()
-    };
-    let exact = matching(|a, b| a == b);
-    match if exact.is_empty() { matching(same_name) } else { exact }[..] {
-        [only] => Ok(only),
-        [first, second, ..] => {
-            let places = format!("columns {} and {}", first + 1, second + 1);
-            Err(Error::data(format!("{} names both {places}", quoted(wanted))).with_hint(
-                "rename one, or give every column a name in `input.names` with `input.header: true`",
-            ))
+    fn find_spelling(&self, head: &[u8], is_all: bool, schema: &Schema) -> Spelling {
+        let (body, mut text, mut rows) = (&head[self.preamble.0..], Vec::new(), Vec::new());
+        for (offset, _, record) in self.dialect.rows(body, is_all) {
+            let mut starts = vec![text.len() as u32];
+            self.dialect.unquote(&body[offset..][..record.length], &mut text, &mut starts);
+            rows.extend(Some(starts).filter(|starts| starts.len() > self.width));
         }
-        [] => {
-            let among = if options.names.is_some() { "`input.names`" } else { "the header" };
-            let hint = match nearest(wanted, names.iter().map(String::as_str)) {
-                Some(name) => {
-                    format!("did you mean {}? A column's `source` names the field it reads", quoted(name))
-                }
-                None => "if the file has no header, list its fields in `input.names`".to_owned(),
-            };
-            let message =
-                format!("the field {} is not in {among}, which has {}", quoted(wanted), listed(names));
-            Err(Error::data(message).with_hint(hint))
+        let mut evidence = Evidence::default();
+        for (field, &at) in schema.fields.iter().zip(&self.positions).filter(|(_, at)| **at < self.width) {
+            // A list that commas part looks like a number.
+            if field.split.as_ref().is_none_or(|split| !split.contains([',', '.', ' '])) {
+                evidence.add(
+                    field,
+                    rows.iter().map(|starts| &text[starts[at] as usize..starts[at + 1] as usize]),
+                );
+            }
         }
+        evidence.settle(self.spelling, self.dialect.delimiter == b';')
     }
 }

@@ -1,16 +1,16 @@
 //! Delimited text: CSV, TSV and their kin.
 
-mod cutter;
 mod layout;
 mod parse;
 mod record;
 
-pub(crate) use cutter::{Cut, Cutter};
 use encoding_rs::Encoding;
 use estimo_error::{Error, Result, quoted};
 pub(crate) use layout::Table;
-pub(crate) use record::Dialect;
+pub use record::WHITESPACE;
+pub(crate) use record::{Dialect, Unfinished};
 
+use crate::Spelling;
 use crate::numbers::Decimal;
 
 /// How text files are spelled, as far as the spec says. The rest is found in each file.
@@ -24,7 +24,9 @@ pub struct TextOptions {
     /// Lines that start with this are left out.
     pub comment: Option<String>,
     pub ignore_quotes: bool,
-    pub(crate) decimal: Decimal,
+    /// Whether each line must be a row, so that answers can be matched to lines.
+    pub has_no_title: bool,
+    pub spelling: Spelling,
     pub(crate) encoding: Option<&'static Encoding>,
 }
 
@@ -36,24 +38,13 @@ pub enum Header {
     Accept,
     /// There is one, and `names` replace it.
     Replace,
+    /// There is none, and no `names`: the fields are `c1`, `c2` and so on.
+    Numbered,
 }
 
 impl TextOptions {
-    /// A finite number, or NaN for a missing one.
-    pub fn parse_float(&self, cell: &[u8]) -> Result<f32> {
-        crate::numbers::parse_float(cell, self.decimal)
-    }
-
-    /// As [`Self::parse_float`], but in full precision if the number is spelled plainly.
-    pub fn parse_double(&self, cell: &[u8]) -> Result<f64> {
-        let plain = fast_float2::parse(cell.trim_ascii())
-            .ok()
-            .filter(|number: &f64| number.is_finite() && self.decimal != Decimal::Comma);
-        plain.map_or_else(|| self.parse_float(cell).map(f64::from), Ok)
-    }
-
     pub fn set_decimal(&mut self, mark: &str) -> Result<()> {
-        self.decimal = match mark {
+        self.spelling.decimal = match mark {
             "." => Decimal::Point,
             "," => Decimal::Comma,
             _ => return Err(Error::spec("the decimal mark must be \".\" or \",\"")),

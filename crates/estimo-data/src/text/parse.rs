@@ -5,8 +5,9 @@ use std::sync::Arc;
 use estimo_error::Error;
 use estimo_kernels::{Isa, find_either};
 
-use super::{Cut, Table};
+use super::Table;
 use crate::cells::{Cells, check_encoding};
+use crate::cutter::Cut;
 use crate::{Batch, Column, Kind, Rejects, Schema, Span, Values};
 
 /// Cell `n`, counted across rows, is `text[starts[n]..starts[n + 1] - 1]`.
@@ -56,7 +57,7 @@ impl Table {
                     text.extend(key.as_bytes());
                 }
             }
-            Cells { spans, offsets: None }.into_column(&text, field, self.decimal, &mut rejects)
+            Cells { spans, offsets: None }.into_column(&text, field, self.spelling, &mut rejects)
         });
         let mut columns: Vec<Column> = columns.collect();
         let all = (0..self.width.min(self.names.len())).filter(|_| schema.all_cells.is_some());
@@ -82,7 +83,7 @@ impl Table {
         for (offset, before, record) in self.dialect.rows(text, true) {
             let (text_start, first) = (grid.text.len(), grid.starts.len());
             self.dialect.unquote(&text[offset..][..record.length], &mut grid.text, &mut grid.starts);
-            if grid.starts.len() - first != self.width {
+            if grid.starts.len() - first != self.width && !self.fit_padding(&mut grid, first) {
                 ragged.push((lines.len(), grid.starts.len() - first));
                 grid.text.truncate(text_start);
                 grid.text.resize(text_start + self.width, b'\n');
@@ -96,6 +97,25 @@ impl Table {
             rejects.reject(row, None, self.ragged(found));
         }
         (grid, rejects)
+    }
+
+    /// Adds or drops empty cells that lie past the named ones, in the row whose first cell ends at `starts[first]`.
+    fn fit_padding(&self, grid: &mut Grid, first: usize) -> bool {
+        let Some(others) =
+            grid.starts.get(first + self.named_width - 1..).filter(|others| !others.is_empty())
+        else {
+            return false;
+        };
+        if !grid.text[others[0] as usize..].iter().all(u8::is_ascii_whitespace) {
+            return false;
+        }
+        grid.text.truncate(others[0] as usize);
+        grid.starts.truncate(first + self.named_width);
+        for _ in self.named_width..self.width {
+            grid.text.push(b'\n');
+            grid.starts.push(grid.text.len() as u32);
+        }
+        true
     }
 
     fn ragged(&self, found: usize) -> Error {

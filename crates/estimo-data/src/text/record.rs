@@ -2,6 +2,9 @@
 
 use memchr::{memchr, memchr2, memchr3};
 
+/// As a delimiter, it stands for any run of spaces and tabs.
+pub const WHITESPACE: u8 = 0xff;
+
 #[derive(Clone, Debug, Default)]
 pub struct Dialect {
     pub delimiter: u8,
@@ -65,12 +68,19 @@ impl Dialect {
             false => byte.is_ascii_whitespace() || byte == 0x1a,
         };
         let is_row = !is_comment && !text[..length].iter().all(is_filler);
-        let is_plain = is_row && !quoted && ending > 0 && text[length + ending - 1] == b'\n';
+        let is_plain = is_row
+            && !quoted
+            && self.delimiter != WHITESPACE
+            && ending > 0
+            && text[length + ending - 1] == b'\n';
         Ok(Record { length, consumed: length + ending, lines, is_row, is_plain })
     }
 
     /// Whether only spaces lie between here and the edge of the cell, in the direction of `bytes`.
     fn is_at_cell_edge<'a>(&self, mut bytes: impl Iterator<Item = &'a u8>) -> bool {
+        if self.delimiter == WHITESPACE {
+            return bytes.next().is_none_or(u8::is_ascii_whitespace);
+        }
         let edge = bytes.find(|&&byte| byte != b' ' || byte == self.delimiter);
         edge.is_none_or(|&byte| byte == self.delimiter || byte == b'\n' || byte == b'\r')
     }
@@ -78,7 +88,9 @@ impl Dialect {
     /// Appends a record's cells to `out` without their quotes, each followed by one byte, and the position
     /// after that byte to `after`.
     pub fn unquote(&self, mut record: &[u8], out: &mut Vec<u8>, after: &mut Vec<u32>) {
+        let by_runs = self.delimiter == WHITESPACE;
         loop {
+            record = if by_runs { record.trim_ascii() } else { record };
             let padding = record.iter().take_while(|&&byte| byte == b' ' && byte != self.delimiter).count();
             let is_quoted = self.quotes && record.get(padding) == Some(&b'"');
             if is_quoted {
@@ -91,7 +103,10 @@ impl Dialect {
                 out.extend(inside);
                 record = rest.get(1..).unwrap_or_default();
             }
-            let end = record.iter().position(|&byte| byte == self.delimiter);
+            let end = match by_runs {
+                true => record.iter().position(|&byte| byte == b' ' || byte == b'\t'),
+                false => record.iter().position(|&byte| byte == self.delimiter),
+            };
             let bare = &record[..end.unwrap_or(record.len())];
             out.extend(if is_quoted { bare.trim_ascii_end() } else { bare });
             out.push(b'\n');

@@ -60,19 +60,27 @@ pub fn find(storage: &Storage, path: &Path) -> Result<Vec<PathBuf>> {
             reader.version().is_some() && reader.take(32).read_to_string(&mut start).is_ok()
         }) && start.contains("base_code")
     };
-    let is_program = |file: &PathBuf| match file.extension().and_then(|suffix| suffix.to_str()) {
-        Some("json") => {
-            storage.exists(file) && (storage.exists(&file.with_extension("pdiparams")) || is_pir(file))
-        }
-        suffix => storage.exists(file) && (suffix == Some("pdmodel") || file.ends_with(FLUID_PROGRAM)),
+    let is_program = |file: &Path| -> Result<bool> {
+        Ok(match file.extension().and_then(|suffix| suffix.to_str()) {
+            Some("json") => {
+                storage.is_file(file)?
+                    && (storage.is_file(&file.with_extension("pdiparams"))? || is_pir(file))
+            }
+            suffix => {
+                (suffix == Some("pdmodel") || file.ends_with(FLUID_PROGRAM)) && storage.is_file(file)?
+            }
+        })
     };
     let mut files: Vec<PathBuf> = storage.list(path)?.iter().map(|name| path.join(name)).collect();
-    if !storage.is_folder(path) {
+    if files.is_empty() {
         let prefix = path.to_string_lossy();
         let prefix = prefix.strip_suffix(".pdiparams").unwrap_or(&prefix);
         files.extend(["", ".pdmodel", ".json"].map(|suffix| format!("{prefix}{suffix}").into()));
     }
-    Ok(files.into_iter().filter(is_program).collect())
+    files
+        .into_iter()
+        .filter_map(|file| is_program(&file).map(|is_it| is_it.then_some(file)).transpose())
+        .collect()
 }
 
 impl PaddleModel {

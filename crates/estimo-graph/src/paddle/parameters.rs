@@ -35,13 +35,11 @@ fn record(bytes: &mut &[u8], variable: &Variable) -> Option<Tensor> {
 /// Fluid lets the trainer name the combined file. `None` if there is a file for each parameter.
 fn combined_file(storage: &Storage, program: &Path, first: &str) -> Result<Option<PathBuf>> {
     let folder = program.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut others = storage.list(folder)?;
+    let mut others = storage.list_files(folder)?;
     if !program.ends_with(FLUID_PROGRAM) || others.iter().any(|name| name == first) {
         return Ok(Some(program.with_extension("pdiparams")).filter(|_| !program.ends_with(FLUID_PROGRAM)));
     }
-    others.retain(|name| {
-        name != FLUID_PROGRAM && !name.starts_with('.') && !storage.is_folder(&folder.join(name))
-    });
+    others.retain(|name| name != FLUID_PROGRAM && !name.starts_with('.'));
     let likely: Vec<&String> =
         others.iter().filter(|name| others.len() == 1 || name.contains("param")).collect();
     match likely[..] {

@@ -91,7 +91,7 @@ impl SavedModel {
     /// Its stored variables, if it has any.
     pub fn variables(&self) -> Result<Option<Bundle>> {
         let prefix = self.folder.join(VARIABLES);
-        self.storage.exists(&index_path(&prefix)).then(|| Bundle::open(&self.storage, &prefix)).transpose()
+        self.storage.is_file(&index_path(&prefix))?.then(|| Bundle::open(&self.storage, &prefix)).transpose()
     }
 
     /// The one with this name. By default `serving_default`, or else the only one, or else `predict`.

@@ -59,7 +59,7 @@ impl Files for ModelFiles<'_> {
         let (SavedModel { storage, folder, .. }, name) = (self.model, String::from_utf8_lossy(name));
         check_asset_name(&name)?;
         let path = folder.join("assets").join(&*name);
-        if storage.exists(&path) && !storage.is_within(&path, folder) {
+        if storage.exists(&path)? && !storage.is_within(&path, folder) {
             return Err(leaves_folder(&name));
         }
         storage.read(&path, LARGEST_ASSET)

@@ -1,13 +1,14 @@
 //! From fields to the ids of categorical columns, by TensorFlow's rules.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use estimo_data::{Batch, Field, Kind, MISSING_INTEGER, Rejects, Schema};
 use estimo_error::{Error, quoted};
 use hashbrown::HashMap;
 
-use super::Misses;
 use super::numbers::NumberReader;
+use crate::folding::Folding;
 use crate::spec::{Category, ColumnKind, CrossKey, Vocabulary, trimmed};
 use estimo_kernels::hashing::{Buckets, concatenate, fingerprint, fingerprint_integer};
 
@@ -28,6 +29,10 @@ pub struct Ids {
 }
 
 impl Ids {
+    pub fn present(&self, row: usize) -> impl Iterator<Item = i64> + '_ {
+        self.values[self.range(row)].iter().copied().filter(|&id| id != ABSENT)
+    }
+
     #[inline]
     pub fn range(&self, row: usize) -> Range<usize> {
         self.offsets.as_ref().map_or(row..row + 1, |offsets| offsets[row] as usize..offsets[row + 1] as usize)
@@ -35,19 +40,25 @@ impl Ids {
 }
 
 /// A categorical field in a schema.
+#[derive(Clone)]
 pub struct CategoryReader {
     field: usize,
     name: String,
     is_integer: bool,
     trim: bool,
+    folding: Folding,
 }
 
 impl CategoryReader {
     pub fn new(category: &Category, trim: bool, schema: &mut Schema) -> Self {
-        let Category { name, is_integer, split } = category.clone();
+        let Category { name, is_integer, split, date_part, folding } = category.clone();
         let kind = if is_integer { Kind::Integer } else { Kind::Text };
-        let field = schema.add(Field { name: name.clone(), kind, split, has_default: false });
-        Self { field, name, is_integer, trim }
+        let field = schema.add(Field { split, date_part, ..Field::new(&name, kind) });
+        Self { field, name, is_integer, trim, folding }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Maps each value. With `drops_missing`, a lone empty word or -1 is [`ABSENT`] instead.
@@ -73,11 +84,12 @@ impl CategoryReader {
             for (at, span) in spans.iter().enumerate() {
                 (filled[count], count) = (at as u32, count + usize::from(!drops | (span.end > span.start)));
             }
+            let mut scratch = String::new();
             for &at in &filled[..count] {
                 let text = spans[at as usize].of(&batch.text);
                 let text = if self.trim { trimmed(text) } else { text };
                 if !(drops && text.is_empty()) {
-                    values[at as usize] = word(text);
+                    values[at as usize] = word(self.folding.apply(text, &mut scratch));
                 }
             }
             values
@@ -95,7 +107,7 @@ pub enum Key {
 pub enum IdRule {
     Bucketized { reader: NumberReader, boundaries: Vec<f32> },
     Identity { reader: CategoryReader, buckets: u64, default: Option<u64> },
-    Vocabulary { reader: CategoryReader, lookup: Lookup },
+    Vocabulary { reader: CategoryReader, lookup: Arc<Lookup> },
     Hash { reader: CategoryReader, buckets: Buckets },
     Crossed { name: String, keys: Vec<Key>, buckets: Buckets, hash_key: u64 },
     Weighted { source: usize, field: usize, name: String },
@@ -126,6 +138,14 @@ impl Lookup {
         }
     }
 
+    pub fn has_word(&self, word: &[u8]) -> bool {
+        self.words.contains_key(word)
+    }
+
+    pub fn has_integer(&self, integer: i64) -> bool {
+        self.integers.contains_key(&integer)
+    }
+
     fn other(&self, hash: impl FnOnce() -> u64) -> i64 {
         self.others.map_or(self.default, |(first, buckets)| first + buckets.of(hash()))
     }
@@ -140,7 +160,7 @@ impl IdRule {
                 Self::Identity { reader: reader(field), buckets: *buckets, default: *default }
             }
             ColumnKind::Vocabulary(words) => {
-                Self::Vocabulary { reader: reader(&words.field), lookup: Lookup::new(words) }
+                Self::Vocabulary { reader: reader(&words.field), lookup: Arc::new(Lookup::new(words)) }
             }
             ColumnKind::Hash { field, buckets } => {
                 Self::Hash { reader: reader(field), buckets: Buckets::new(*buckets) }
@@ -163,8 +183,7 @@ impl IdRule {
             }
             ColumnKind::Weighted { source, weights } => {
                 let split = columns[*source].kind.category()?.split.clone();
-                let field =
-                    schema.add(Field { name: weights.clone(), kind: Kind::Float, split, has_default: false });
+                let field = schema.add(Field { split, ..Field::new(weights, Kind::Float) });
                 Self::Weighted { source: *source, field, name: weights.clone() }
             }
             _ => return None,
@@ -172,7 +191,7 @@ impl IdRule {
     }
 
     /// `earlier` holds the ids of the columns before this one.
-    pub fn ids(&self, batch: &Batch, earlier: &[Ids], rejects: &mut Rejects, misses: &mut Misses) -> Ids {
+    pub fn ids(&self, batch: &Batch, earlier: &[Ids], rejects: &mut Rejects) -> Ids {
         match self {
             Self::Bucketized { reader, boundaries } => {
                 bucketize(&reader.read(batch, rejects), reader.number.width, boundaries)
@@ -192,24 +211,16 @@ impl IdRule {
                 reader.map(batch, true, |_| UNKNOWN, id)
             }
             Self::Vocabulary { reader, lookup } => {
-                let misses = std::cell::RefCell::new(misses);
                 let word = |word: &[u8]| {
-                    let other = || {
-                        misses.borrow_mut().add(|| quoted(word));
-                        lookup.other(|| fingerprint(word))
-                    };
-                    lookup.words.get(word).map_or_else(other, |&id| id.into())
+                    lookup.words.get(word).map_or_else(|| lookup.other(|| fingerprint(word)), |&id| id.into())
                 };
                 let integer = |integer: i64, _| {
-                    let other = || {
-                        misses.borrow_mut().add(|| integer.to_string());
-                        lookup.other(|| fingerprint_integer(integer))
-                    };
-                    lookup.integers.get(&integer).map_or_else(other, |&id| id.into())
+                    lookup
+                        .integers
+                        .get(&integer)
+                        .map_or_else(|| lookup.other(|| fingerprint_integer(integer)), |&id| id.into())
                 };
-                let ids = reader.map(batch, true, word, integer);
-                misses.borrow_mut().values += ids.values.iter().filter(|&&id| id != ABSENT).count() as u64;
-                ids
+                reader.map(batch, true, word, integer)
             }
             Self::Hash { reader, buckets } => reader.map(
                 batch,

@@ -112,7 +112,16 @@ impl Learner {
 
     /// Writes the results into the spec. Words run from the most frequent down, but those that a column of
     /// that name has in `earlier` keep their ids.
-    pub fn finish(&self, total: Tally, spec: &mut Spec, earlier: Option<&Spec>) -> Result<()> {
+    ///
+    /// Returns for each field the share of its values that are in a vocabulary only by their own count. As Good and
+    /// Turing showed, about as many will be unknown in other rows.
+    pub fn finish(
+        &self,
+        total: Tally,
+        spec: &mut Spec,
+        earlier: Option<&Spec>,
+    ) -> Result<Vec<(String, f32)>> {
+        let mut rare_shares = Vec::new();
         for ((column, _), moments) in self.numbers.iter().zip(total.moments) {
             let std = |of: &Moments| {
                 let std = (of.spread / of.count.max(1.0)).sqrt();
@@ -141,8 +150,17 @@ impl Learner {
             let is_new = |(word, count): &(Vec<u8>, u64)| {
                 !word.is_empty() && *count >= vocabulary.min_count && !known.contains(&word[..])
             };
+            let all: u64 = counts.values().sum();
             let mut new: Vec<_> = counts.into_iter().filter(is_new).collect();
             new.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+            let room = vocabulary.max_size.map_or(MOST_WORDS, |size| size as usize).saturating_sub(old.len());
+            let rare: u64 = new
+                .iter()
+                .take(room)
+                .map(|(_, count)| *count)
+                .filter(|&count| count == vocabulary.min_count)
+                .sum();
+            rare_shares.push((vocabulary.field.name.clone(), rare as f32 / all.max(1) as f32));
             let words = old
                 .iter()
                 .cloned()
@@ -164,6 +182,6 @@ impl Learner {
             }
             spec.set_words(*at, words);
         }
-        Ok(())
+        Ok(rare_shares)
     }
 }

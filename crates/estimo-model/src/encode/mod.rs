@@ -8,12 +8,12 @@ mod targets;
 use std::sync::Arc;
 
 pub use categories::bucket_of;
-use categories::{ABSENT, IdRule, Ids};
+pub(crate) use categories::{ABSENT, CategoryReader, IdRule, Ids, Key, Lookup};
 use estimo_data::{Batch, Rejects, Schema};
 pub use learning::{Learner, Tally};
 use numbers::NumberReader;
-pub use targets::Classes;
 use targets::Targets;
+pub use targets::{Classes, loose};
 
 use crate::examples::{Entry, Examples, LABEL, NO_ID, RowLayout, Slot, WEIGHT};
 use crate::spec::{ColumnKind, Spec};
@@ -26,27 +26,6 @@ pub struct Encoder {
     /// By column.
     rules: Vec<Option<IdRule>>,
     targets: Option<Targets>,
-}
-
-/// How often a column's values were not in its vocabulary.
-#[derive(Clone, Debug, Default)]
-pub struct Misses {
-    pub values: u64,
-    pub missed: u64,
-    pub example: Option<String>,
-}
-
-impl Misses {
-    fn add(&mut self, shown: impl FnOnce() -> String) {
-        self.missed += 1;
-        self.example.get_or_insert_with(shown);
-    }
-
-    pub fn merge(&mut self, more: &Misses) {
-        self.values += more.values;
-        self.missed += more.missed;
-        self.example = self.example.take().or_else(|| more.example.clone());
-    }
 }
 
 impl Encoder {
@@ -83,8 +62,12 @@ impl Encoder {
         &self.layout
     }
 
-    /// The rows that are not rejected, and each column's misses.
-    pub fn encode(&self, batch: &Batch, rejects: &mut Rejects) -> (Examples, Vec<Misses>) {
+    pub(crate) fn rules(&self) -> impl Iterator<Item = &IdRule> {
+        self.rules.iter().flatten()
+    }
+
+    /// The rows that are not rejected.
+    pub fn encode(&self, batch: &Batch, rejects: &mut Rejects) -> Examples {
         let width = self.layout.width;
         let mut examples = Examples::new(Arc::clone(&self.layout));
         examples.words = vec![0; batch.rows * width];
@@ -105,7 +88,7 @@ impl Encoder {
             put_numbers(*word, reader.read(batch, rejects));
         }
 
-        let (ids, misses) = self.all_ids(batch, rejects);
+        let ids = self.all_ids(batch, rejects);
         for (ids, slot) in ids.iter().zip(&self.layout.slots) {
             let rows = examples.words.chunks_exact_mut(width);
             match *slot {
@@ -130,22 +113,49 @@ impl Encoder {
             let all = std::mem::replace(&mut examples, Examples::new(Arc::clone(&self.layout)));
             (0..batch.rows).filter(|&row| !rejects.contains(row)).for_each(|row| examples.push(&all, row));
         }
-        (examples, misses)
+        examples
     }
 
-    fn all_ids(&self, batch: &Batch, rejects: &mut Rejects) -> (Vec<Ids>, Vec<Misses>) {
-        let (mut ids, mut misses) =
-            (Vec::with_capacity(self.rules.len()), vec![Misses::default(); self.rules.len()]);
-        for (rule, misses) in self.rules.iter().zip(&mut misses) {
-            ids.push(rule.as_ref().map(|rule| rule.ids(batch, &ids, rejects, misses)).unwrap_or_default());
+    fn all_ids(&self, batch: &Batch, rejects: &mut Rejects) -> Vec<Ids> {
+        let mut ids = Vec::with_capacity(self.rules.len());
+        for rule in &self.rules {
+            ids.push(rule.as_ref().map(|rule| rule.ids(batch, &ids, rejects)).unwrap_or_default());
         }
-        (ids, misses)
+        ids
     }
 
     /// Each row's ids in a categorical column that the model uses, as TensorFlow gives them: -1 is unknown.
     pub fn ids(&self, column: usize, batch: &Batch, rejects: &mut Rejects) -> Vec<Vec<i64>> {
-        let ids = self.all_ids(batch, rejects).0.swap_remove(column);
-        let present = |row| ids.values[ids.range(row)].iter().copied().filter(|&id| id != ABSENT).collect();
-        (0..batch.rows).map(present).collect()
+        let ids = self.all_ids(batch, rejects).swap_remove(column);
+        (0..batch.rows).map(|row| ids.present(row).collect()).collect()
     }
+
+    /// For each column, what it makes of each row. That of a column which reads no field itself is empty.
+    pub fn explain(&self, spec: &Spec, batch: &Batch, rejects: &mut Rejects) -> Vec<Vec<Explained>> {
+        let (ids, mut schema) = (self.all_ids(batch, rejects), self.schema.clone());
+        let mut all = vec![Vec::new(); spec.columns.len()];
+        for at in spec.used_columns() {
+            let numbers = spec.columns[at]
+                .kind
+                .number()
+                .map(|number| (NumberReader::new(number, &mut schema).read(batch, rejects), number.width));
+            let explained = |row: usize| Explained {
+                numbers: numbers.as_ref().map(|(numbers, width)| numbers[row * width..][..*width].to_vec()),
+                ids: self.rules[at].as_ref().map(|_| ids[at].present(row).collect()),
+            };
+            all[at] = (0..batch.rows)
+                .filter(|_| numbers.is_some() || self.rules[at].is_some())
+                .map(explained)
+                .collect();
+        }
+        all
+    }
+}
+
+/// A row's value in one column.
+#[derive(Clone)]
+pub struct Explained {
+    /// After the default, the transform and the scaling.
+    pub numbers: Option<Vec<f32>>,
+    pub ids: Option<Vec<i64>>,
 }

@@ -20,9 +20,13 @@ pub struct NumberReader {
 
 impl NumberReader {
     pub fn new(number: &Number, schema: &mut Schema) -> Self {
-        let (name, split) = (number.field.clone(), number.split.clone());
-        let field =
-            schema.add(Field { name, kind: Kind::Float, split, has_default: number.default.is_some() });
+        let (split, has_default) = (number.split.clone(), number.default.is_some());
+        let field = schema.add(Field {
+            split,
+            has_default,
+            date_part: number.date_part,
+            ..Field::new(&number.field, Kind::Float)
+        });
         let hint = "give its column a `default`, or set `input.on_bad_row: skip`";
         Self { number: number.clone(), field, missing: Error::data("the number is missing").with_hint(hint) }
     }

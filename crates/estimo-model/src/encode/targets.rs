@@ -27,7 +27,7 @@ pub struct Classes {
 }
 
 /// One spelling for `TRUE`, `yes` and `1.0`, and for a word in any case.
-fn loose(word: &[u8]) -> String {
+pub fn loose(word: &[u8]) -> String {
     let word = String::from_utf8_lossy(trimmed(word)).to_lowercase();
     match &*word {
         "yes" => "1".to_owned(),
@@ -94,7 +94,15 @@ impl Classes {
 }
 
 fn plain_number(field: &str, width: usize, split: Option<String>) -> Number {
-    Number { field: field.to_owned(), width, split, default: None, log1p: false, normalize: Normalize::No }
+    Number {
+        field: field.to_owned(),
+        width,
+        split,
+        date_part: None,
+        default: None,
+        log1p: false,
+        normalize: Normalize::No,
+    }
 }
 
 /// How the examples' weights are read: as the numeric column of that name is, or else as a plain field.
@@ -113,12 +121,7 @@ impl Targets {
         let label = match spec.model.task {
             Task::Binary | Task::Classes(_) => {
                 let name = spec.label.field.clone();
-                let field = schema.add(Field {
-                    name: name.clone(),
-                    kind: Kind::Text,
-                    split: None,
-                    has_default: false,
-                });
+                let field = schema.add(Field::new(&name, Kind::Any));
                 LabelReader::Classes {
                     field,
                     name,

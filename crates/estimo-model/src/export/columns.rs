@@ -44,7 +44,8 @@ impl<'a> Columns<'a> {
     /// A row of `width` for each example.
     pub fn numbers(&self, number: &Number) -> Value {
         let (g, name, width) = (self.g, &number.field, number.width as i64);
-        let Cells { mut values, rows } = self.fields.read(name, Float, number.split.as_deref());
+        let Cells { mut values, rows } =
+            self.fields.read(name, Float, number.split.as_deref(), number.date_part);
         if let Some(rows) = rows {
             // A row has all its values, or it is missing: empty, or one mark.
             let counts = g.sum_by(g.op("OnesLike", &[rows]), rows, self.fields.batch);
@@ -87,16 +88,15 @@ impl<'a> Columns<'a> {
     }
 
     fn category(&self, field: &Category) -> Cells {
-        let cells = self.fields.read(
-            &field.name,
-            if field.is_integer { Int64 } else { DataType::String },
-            field.split.as_deref(),
-        );
+        let dtype = if field.is_integer { Int64 } else { DataType::String };
+        let mut cells = self.fields.read(&field.name, dtype, field.split.as_deref(), field.date_part);
         if self.trim && !field.is_integer {
-            Cells { values: self.g.raw("StringStrip", &[cells.values], &[], DataType::String), ..cells }
-        } else {
-            cells
+            cells.values = self.g.raw("StringStrip", &[cells.values], &[], dtype);
         }
+        if field.folding.is_on() {
+            cells.values = super::folding::fold(self.g, cells.values, field.folding);
+        }
+        cells
     }
 
     /// A lone empty word or -1 has no id.
@@ -202,7 +202,7 @@ impl<'a> Columns<'a> {
     }
 
     fn weighted(&self, ids: Ids, name: &str, split: Option<&str>) -> Ids {
-        let (g, Cells { mut values, rows }) = (self.g, self.fields.read(name, Float, split));
+        let (g, Cells { mut values, rows }) = (self.g, self.fields.read(name, Float, split, None));
         if let Some((of_ids, of_weights)) = ids.rows.zip(rows) {
             let [ours, theirs] =
                 [of_ids, of_weights].map(|rows| g.sum_by(g.op("OnesLike", &[rows]), rows, self.fields.batch));

@@ -1,6 +1,6 @@
 //! An export's inputs, and the fields read from them as estimo reads a file's.
 
-use estimo_data::{Kind, MISSING_MARKS};
+use estimo_data::{DateOrder, DatePart, Kind, MISSING_MARKS, WHITESPACE};
 use estimo_graph::DataType::{self, Bool, Float, Int64};
 use estimo_graph::{Attr, Tensor, TensorSpec, Text};
 use itertools::Itertools;
@@ -33,6 +33,7 @@ pub struct Fields<'a> {
     pub inputs: Vec<(TensorSpec, Value)>,
     cells: Vec<(String, Cells)>,
     pub batch: Value,
+    date_order: Option<DateOrder>,
 }
 
 /// Numbers come as numbers where one tensor can hold them for all the ways in which a field is read.
@@ -47,7 +48,8 @@ fn given(spec: &Spec) -> Vec<Given> {
             .map(|number| number.width)
             .next();
         let has = |kind| uses.iter().any(|field| field.kind == kind);
-        let dtype = if has(Kind::Text) || uses.is_empty() {
+        let is_date = uses.iter().any(|field| field.date_part.is_some());
+        let dtype = if has(Kind::Text) || is_date || uses.is_empty() {
             STRING
         } else if has(Kind::Integer) {
             Int64
@@ -56,7 +58,7 @@ fn given(spec: &Spec) -> Vec<Given> {
         };
         let is_list = !uses.is_empty() && uses.iter().all(|field| field.split.is_some());
         let (dtype, width, is_list) = match width {
-            Some(_) if uses.len() == 1 || dtype == Float && is_list => (Float, width, false),
+            Some(_) if uses.len() == 1 && !is_date || dtype == Float && is_list => (Float, width, false),
             _ if is_list && is_example && !keys.contains(name) => (dtype, None, true),
             _ if uses.iter().any(|field| field.split.is_some()) => (STRING, None, false),
             _ => (dtype, None, false),
@@ -107,6 +109,12 @@ impl<'a> Fields<'a> {
                 let (names, empty) =
                     (line_fields(spec), graph.constant(Tensor::vector(vec![Text::default()])));
                 let delimiter = Text::new([spec.input.text.delimiter.unwrap_or(b',')]);
+                let first = match spec.input.text.delimiter {
+                    Some(WHITESPACE) => {
+                        graph.replace(graph.raw("StringStrip", &[first], &[], STRING), "[ \t]+", " ")
+                    }
+                    _ => first,
+                };
                 let attrs = [
                     ("OUT_TYPE", vec![STRING; names.len()].into()),
                     ("field_delim", delimiter.into()),
@@ -122,7 +130,13 @@ impl<'a> Fields<'a> {
             }
         };
         let shape = Value { dtype: Int64, ..graph.with("Shape", &[first], &[("out_type", Int64.into())]) };
-        Self { graph, inputs, cells, batch: graph.gather(shape, graph.long(0), 0) }
+        Self {
+            graph,
+            inputs,
+            cells,
+            date_order: spec.input.text.spelling.date_order,
+            batch: graph.gather(shape, graph.long(0), 0),
+        }
     }
 
     /// As it was given. The name is one that the model reads, or a key's.
@@ -130,7 +144,13 @@ impl<'a> Fields<'a> {
         self.cells.iter().find(|(known, _)| known == name).unwrap_or(&self.cells[0]).1
     }
 
-    pub fn read(&self, name: &str, dtype: DataType, split: Option<&str>) -> Cells {
+    pub fn read(
+        &self,
+        name: &str,
+        dtype: DataType,
+        split: Option<&str>,
+        date_part: Option<DatePart>,
+    ) -> Cells {
         let (g, mut cells) = (self.graph, self.given(name));
         if cells.values.dtype != STRING {
             return Cells { values: g.cast(cells.values, dtype), ..cells };
@@ -138,7 +158,9 @@ impl<'a> Fields<'a> {
         if let Some(separator) = split {
             cells = self.split(cells, separator);
         }
-        if dtype != STRING {
+        if let Some(part) = date_part {
+            cells.values = super::dates::part(g, cells.values, name, part, self.date_order, dtype);
+        } else if dtype != STRING {
             let marks = format!("(?i)^({})$", MISSING_MARKS.map(regex::escape).join("|"));
             let steps = [
                 (&*marks, if dtype == Float { "nan" } else { "-1" }),

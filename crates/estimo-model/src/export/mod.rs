@@ -1,7 +1,9 @@
 //! A canned model as a TensorFlow graph, from its serving inputs to Estimator's outputs.
 
 mod columns;
+mod dates;
 mod fields;
+mod folding;
 mod nodes;
 
 use columns::Columns;
@@ -38,6 +40,9 @@ pub fn graph(spec: &Spec, plan: &Blueprint) -> Result<Vec<u8>> {
         .zip(&spec.model.sides)
         .flat_map(|(tower, side)| builder.terms(tower, side.activation));
     let logits = towers.reduce(|sum, term| g.op("AddV2", &[sum, term]));
+    let stretch =
+        |logits, (mean, std)| g.op("AddV2", &[g.op("Mul", &[logits, g.scalar(std)]), g.scalar(mean)]);
+    let logits = logits.map(|logits| spec.label.scale.into_iter().fold(logits, stretch));
     let outputs = logits.map(|logits| builder.outputs(logits)).unwrap_or_default();
 
     let described = |name: &str, value: Value, row: &[usize]| {

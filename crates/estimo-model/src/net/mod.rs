@@ -32,6 +32,8 @@ pub struct Network {
     isa: Isa,
     task: Task,
     sums_loss: bool,
+    /// The label's mean and deviation, if the layers work in its standard units.
+    scale: Option<(f32, f32)>,
     seed: u64,
     /// By tower. Empty in a model that only predicts.
     optimizers: Vec<Optimizer>,
@@ -86,6 +88,7 @@ impl Network {
             isa,
             task: spec.model.task,
             sums_loss: spec.model.sums_loss,
+            scale: spec.label.scale,
             seed: spec.train.seed,
             optimizers: sides.iter().filter(|_| training).map(|side| side.optimizer.clone()).collect(),
             towers: Vec::new(),

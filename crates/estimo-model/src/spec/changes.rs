@@ -11,8 +11,10 @@ pub struct Change {
 }
 
 impl Spec {
-    /// Takes from `earlier` the statistics that this spec would learn, and with `words` the vocabularies too.
+    /// Takes from `earlier` the statistics that this spec would learn, and with `words` the vocabularies and what
+    /// the fields were like too.
     pub fn adopt(&mut self, earlier: &Spec, words: bool) {
+        self.set_field_statistics(if words { earlier.statistics.clone() } else { Vec::new() });
         for at in 0..self.columns.len() {
             let column = &self.columns[at];
             let Some(old) = earlier.columns.iter().find(|old| old.name == column.name) else { continue };
@@ -26,7 +28,8 @@ impl Spec {
                 }
             } else if let (Some(new), Some(old)) = (column.kind.number(), old.kind.number())
                 && let (Normalize::Learn, Normalize::Known { mean, std }) = (&new.normalize, &old.normalize)
-                && (&new.field, new.width, new.log1p) == (&old.field, old.width, old.log1p)
+                && (&new.field, new.width, new.log1p, new.date_part)
+                    == (&old.field, old.width, old.log1p, old.date_part)
             {
                 self.set_statistics(at, mean.clone(), std.clone());
             }
@@ -72,7 +75,7 @@ impl Spec {
         Node::map([
             ("model", model),
             ("columns", columns),
-            ("label", part("label", &|key| key == "source" || key == "vocabulary")),
+            ("label", part("label", &|key| ["source", "vocabulary", "normalize"].contains(&key))),
             ("input", part("input", &|key| key == "trim")),
         ])
     }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use estimo_data::{parse_integer, read_text};
 use estimo_error::{Result, offer, quoted};
-use estimo_storage::Storage;
+use estimo_storage::{Storage, resolve};
 
+use super::LARGEST_FILE;
+use super::fields::{Category, Number, category, date_part, number};
 use super::section::{Section, Setting};
-use super::tree::{Node, Value};
-use super::{LARGEST_FILE, trimmed};
 
 const MOST_COLUMNS: usize = 20_000;
 pub const MOST_WORDS: usize = 10_000_000;
@@ -60,32 +60,6 @@ pub enum ColumnKind {
         combiner: Combiner,
         trainable: bool,
     },
-}
-
-/// A numeric field and what is done to it, in this order.
-#[derive(Clone, Debug)]
-pub struct Number {
-    pub field: String,
-    pub width: usize,
-    pub split: Option<String>,
-    pub default: Option<Vec<f32>>,
-    pub log1p: bool,
-    pub normalize: Normalize,
-}
-
-#[derive(Clone, Debug)]
-pub enum Normalize {
-    No,
-    Learn,
-    Known { mean: Vec<f32>, std: Vec<f32> },
-}
-
-/// A categorical field.
-#[derive(Clone, Debug)]
-pub struct Category {
-    pub name: String,
-    pub is_integer: bool,
-    pub split: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -197,11 +171,18 @@ const COLUMN: &str = "source|categorical_column";
 impl Type {
     fn keys(self) -> &'static [&'static str] {
         match self {
-            Type::Numeric => &[FIELD, "shape", "split", DEFAULT, "transform", "normalize"],
-            Type::Bucketized => {
-                &["source|source_column", "boundaries", "shape", "split", DEFAULT, "transform", "normalize"]
-            }
-            Type::Identity => &[FIELD, BUCKETS, DEFAULT, "dtype", "split"],
+            Type::Numeric => &[FIELD, "shape", "split", "date_part", DEFAULT, "transform", "normalize"],
+            Type::Bucketized => &[
+                "source|source_column",
+                "boundaries",
+                "shape",
+                "split",
+                "date_part",
+                DEFAULT,
+                "transform",
+                "normalize",
+            ],
+            Type::Identity => &[FIELD, BUCKETS, DEFAULT, "dtype", "split", "date_part"],
             Type::Vocabulary => &[
                 FIELD,
                 "values|vocabulary_list",
@@ -212,8 +193,11 @@ impl Type {
                 "max_size|vocabulary_size",
                 "dtype",
                 "split",
+                "date_part",
+                "ignore_case",
+                "unify_accents",
             ],
-            Type::Hash => &[FIELD, BUCKETS, "dtype", "split"],
+            Type::Hash => &[FIELD, BUCKETS, "dtype", "split", "date_part", "ignore_case", "unify_accents"],
             Type::Crossed => &["keys", BUCKETS, "hash_key"],
             Type::Weighted => &[COLUMN, "weights|weight_feature_key|weight"],
             Type::Indicator => &[COLUMN],
@@ -273,7 +257,12 @@ impl Reader<'_> {
             Type::Bucketized => {
                 let field = column.peek("source")?.unwrap_or_else(|| name.to_owned());
                 let mut numbers = self.columns.iter().filter_map(|column| column.kind.number());
-                let number = number(column, name, numbers.find(|number| number.field == field))?;
+                let part = date_part(column)?;
+                let number = number(
+                    column,
+                    name,
+                    numbers.find(|number| number.field == field && number.date_part == part),
+                )?;
                 let boundaries: Vec<f32> = column.required("boundaries")?;
                 let rising = !boundaries.is_empty() && boundaries.is_sorted_by(|a, b| a < b);
                 column.check(
@@ -352,7 +341,7 @@ impl Reader<'_> {
 
     fn cross_key(&self, column: &Section, name: &str, keys: &mut Vec<CrossKey>) -> Result<()> {
         if !self.declared.contains_key(name) {
-            keys.push(CrossKey::Field(Category { name: name.to_owned(), is_integer: false, split: None }));
+            keys.push(CrossKey::Field(Category::plain(name)));
             return Ok(());
         }
         let at = self.source(column, "keys", name, Type::Bucketized..=Type::Crossed)?;
@@ -406,7 +395,7 @@ impl Reader<'_> {
             (_, Some(file)) => {
                 let storage =
                     self.around.storage.ok_or_else(|| column.error("file", "cannot stand in an export"))?;
-                let words = read_words(storage, &self.around.folder.join(file));
+                let words = read_words(storage, &resolve(self.around.folder, file));
                 let words = words
                     .map_err(|cause| column.error("file", format!("is unusable: {}", cause.message())))?;
                 ("file", Some(words))
@@ -415,7 +404,7 @@ impl Reader<'_> {
         };
         let words = words.map(|mut words| {
             words.truncate(max_size.map_or(usize::MAX, |size| size as usize));
-            clean_words(column, key, words, field.is_integer, self.around.trim)
+            clean_words(column, key, words, &field, self.around.trim)
         });
         let words = words.transpose()?.inspect(|words| column.keep("values", words.write()));
         let oov_buckets = column.or("num_oov_buckets", 0u64)?;
@@ -450,17 +439,16 @@ pub fn clean_words(
     section: &Section,
     key: &str,
     words: Vec<String>,
-    integers: bool,
+    field: &Category,
     trim: bool,
 ) -> Result<Vec<String>> {
     section.check(key, !words.is_empty(), "has no words")?;
     section.check(key, words.len() <= MOST_WORDS, &format!("is past the limit of {MOST_WORDS} words"))?;
-    let clean = |word: String| match integers {
+    let clean = |word: String| match field.is_integer {
         true => parse_integer(word.as_bytes())
             .map(|integer| integer.to_string())
             .map_err(|_| section.error(key, format!("holds {}, but `dtype` is int64", quoted(&word)))),
-        false if trim => Ok(String::from_utf8_lossy(trimmed(word.as_bytes())).into_owned()),
-        false => Ok(word),
+        false => Ok(field.word(&word, trim)),
     };
     let words = words.into_iter().map(clean).collect::<Result<Vec<_>>>()?;
     let mut seen = HashSet::with_capacity(words.len());
@@ -473,79 +461,4 @@ pub fn clean_words(
 fn bucket_count(column: &mut Section) -> Result<u64> {
     let buckets = column.required_count("buckets", None)?;
     column.check("buckets", buckets <= i64::MAX as u64, "must fit an int64").map(|()| buckets)
-}
-
-pub fn separator(column: &mut Section, default: Option<&str>) -> Result<Option<String>> {
-    let split = column.peek::<String>("split")?.or(default.map(str::to_owned));
-    column.check("split", split.as_deref() != Some(""), "cannot be empty")?;
-    Ok(split.inspect(|split| column.keep("split", split.write())))
-}
-
-fn category(column: &mut Section, name: &str, dtype: &str) -> Result<Category> {
-    Ok(Category {
-        name: column.or("source", name.to_owned())?,
-        is_integer: column.choice(
-            "dtype",
-            &[("string|str", false), ("int64|int32|int|integer", true)],
-            Some(dtype),
-        )?,
-        split: separator(column, None)?,
-    })
-}
-
-/// A bucketized column takes the shape and the default of a numeric column `like` it, unless it has its own.
-fn number(column: &mut Section, name: &str, like: Option<&Number>) -> Result<Number> {
-    let field = column.or("source", name.to_owned())?;
-    let shape = column.peek::<Vec<u64>>("shape")?;
-    let like = like.filter(|_| shape.is_none());
-    let width = shape.map_or(like.map_or(1, |like| like.width as u64), |shape| {
-        shape.into_iter().fold(1, u64::saturating_mul)
-    });
-    column.check("shape", (1..=1 << 20).contains(&width), "must hold from 1 to 1,048,576 values")?;
-    if width > 1 {
-        column.keep("shape", vec![width].write());
-    }
-    let width = width as usize;
-    let usual_split = like.and_then(|like| like.split.as_deref()).or((width > 1).then_some("||"));
-    let split = separator(column, usual_split)?;
-    let default = match per_value(column, "default", width)? {
-        None => like
-            .and_then(|like| like.default.clone())
-            .inspect(|values| column.keep("default", per_value_node(values))),
-        own => own,
-    };
-    let log1p = column.node("transform").is_some()
-        && column.choice("transform", &[("log1p", true), ("none", false)], None)?;
-    let normalize = match column.node("normalize").map(|node| &node.value) {
-        Some(Value::Map(_)) => column.section("normalize", |known| {
-            known.allow(["mean", "std|stddev"])?;
-            let mean = per_value(known, "mean", width)?.ok_or_else(|| known.missing("mean"))?;
-            let std = per_value(known, "std", width)?.ok_or_else(|| known.missing("std"))?;
-            known.check("std", std.iter().all(|&std| std > 0.0), "must be above 0")?;
-            Ok(Normalize::Known { mean, std })
-        })?,
-        _ if column.peek("normalize")? == Some(true) => {
-            column.keep("normalize", true.write());
-            Normalize::Learn
-        }
-        _ => Normalize::No,
-    };
-    Ok(Number { field, width, split, default, log1p, normalize })
-}
-
-/// One number for all the values of a shape, or one for each.
-fn per_value(section: &mut Section, key: &str, width: usize) -> Result<Option<Vec<f32>>> {
-    let Some(mut values) = section.peek::<Vec<f32>>(key)? else { return Ok(None) };
-    section.check(
-        key,
-        values.len() == 1 || values.len() == width,
-        "must be one number, or one for each value",
-    )?;
-    values.resize(width, values[0]);
-    section.keep(key, per_value_node(&values));
-    Ok(Some(values))
-}
-
-pub fn per_value_node(values: &[f32]) -> Node {
-    if values.iter().all(|&value| value == values[0]) { values[0].write() } else { values.to_vec().write() }
 }

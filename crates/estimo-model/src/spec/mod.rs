@@ -3,26 +3,28 @@
 mod changes;
 mod columns;
 mod exporters;
+mod fields;
 mod model;
 mod optimizer;
 mod run;
 mod section;
+mod statistics;
 mod tree;
 
 use std::path::{Path, PathBuf};
 
-pub use columns::{
-    Category, Column, ColumnKind, Combiner, CrossKey, MOST_WORDS, Normalize, Number, Vocabulary, id_count,
-    read_words,
-};
+pub use columns::{Column, ColumnKind, Combiner, CrossKey, MOST_WORDS, Vocabulary, id_count, read_words};
 use estimo_data::read_text;
 use estimo_error::{Error, Result};
 use estimo_storage::Storage;
 pub use exporters::{Exporter, Serving, ServingInput, When};
+pub use fields::{Category, Normalize, Number};
 pub use model::{Label, ModelSpec, Side, Task};
 pub use optimizer::{Clip, Method, Optimizer, Schedule};
 pub use run::{Cadence, EarlyStopping, EvalSpec, Goal, InputSpec, Patience, TrainSpec, WarmStart};
 use section::{Section, Setting};
+pub use statistics::FieldStatistics;
+pub use tree::Word;
 use tree::{Node, Value};
 
 /// The version of the resolved spec's format.
@@ -77,6 +79,12 @@ impl Draft {
         self.tree.set(path, yaml)
     }
 
+    /// The keys and values under a key, each on one line of YAML.
+    pub fn lines_under(&self, key: &str) -> Vec<(String, String)> {
+        let entries = self.tree.get(key).map_or(&[][..], Node::entries);
+        entries.iter().map(|entry| (entry.key.clone(), entry.node.to_string())).collect()
+    }
+
     /// Whether it is one that estimo wrote.
     pub fn is_resolved(&self) -> bool {
         self.tree.get("format_version").is_some()
@@ -101,7 +109,7 @@ impl Draft {
                 .error("format_version", "is newer than this estimo")
                 .with_hint("upgrade estimo"));
         }
-        root.allow(["format_version", "input", "label", "columns", "model", "train", "eval"])?;
+        root.allow(["format_version", "input", "label", "columns", "model", "train", "eval", "statistics"])?;
         for key in ["label", "columns", "model"] {
             root.node(key).ok_or_else(|| root.missing(key))?;
         }
@@ -117,7 +125,17 @@ impl Draft {
         let model = root.section("model", |section| model::read(section, &columns, &label))?;
         let train = root.section("train", |train| run::read_train(train, folder, model.task, &columns))?;
         let eval = root.section("eval", |eval| run::read_eval(eval, &train, model.task))?;
-        let spec = Spec { input, label, columns, model, train, eval, resolved: Node::map([]) };
+        let statistics = statistics::read(&root.open("statistics")?)?;
+        let spec = Spec {
+            input,
+            label,
+            columns,
+            model,
+            train,
+            eval,
+            statistics: Vec::new(),
+            resolved: Node::map([]),
+        };
         if let Some(column) = spec.used_columns().find(|&at| spec.fields_of(at).contains(&&*spec.label.field))
         {
             return Err(root.open("columns")?.error(
@@ -125,7 +143,9 @@ impl Draft {
                 "reads the label's field, which would give the answer away",
             ));
         }
-        Ok(Spec { resolved: root.into_resolved(), ..spec })
+        let mut spec = Spec { resolved: root.into_resolved(), ..spec };
+        spec.set_field_statistics(statistics);
+        Ok(spec)
     }
 }
 
@@ -139,6 +159,8 @@ pub struct Spec {
     pub model: ModelSpec,
     pub train: TrainSpec,
     pub eval: EvalSpec,
+    /// What the fields were like in training.
+    pub statistics: Vec<FieldStatistics>,
     /// Every setting in its usual spelling, with defaults filled in and no paths.
     resolved: Node,
 }
@@ -192,9 +214,18 @@ impl Spec {
         let Column { name, kind } = &mut self.columns[column];
         let (ColumnKind::Numeric(number) | ColumnKind::Bucketized { number, .. }) = kind else { return };
         let known =
-            Node::map([("mean", columns::per_value_node(&mean)), ("std", columns::per_value_node(&std))]);
+            Node::map([("mean", fields::per_value_node(&mean)), ("std", fields::per_value_node(&std))]);
         self.resolved.put(&["columns", name, "normalize"], known);
         number.normalize = Normalize::Known { mean, std };
+    }
+
+    pub fn set_field_statistics(&mut self, statistics: Vec<FieldStatistics>) {
+        self.resolved.retain(|key| key != "statistics");
+        if !statistics.is_empty() {
+            self.resolved
+                .put(&["statistics"], Node::map(statistics.iter().map(|field| (&*field.name, field.node()))));
+        }
+        self.statistics = statistics;
     }
 
     pub fn set_field_order(&mut self, names: Vec<String>) {

@@ -3,7 +3,8 @@
 use estimo_error::{Result, offer, quoted};
 use estimo_kernels::Activation;
 
-use super::columns::{COMBINERS, Column, ColumnKind, Combiner, clean_words, separator};
+use super::columns::{COMBINERS, Column, ColumnKind, Combiner, clean_words};
+use super::fields::{Category, mean_and_std, separator};
 use super::optimizer::{self, Optimizer};
 use super::section::{Section, Setting};
 
@@ -14,6 +15,8 @@ pub struct Label {
     /// Other spellings, each with the word that it stands for.
     pub aliases: Vec<(String, String)>,
     pub split: Option<String>,
+    /// The mean and the deviation by which a regressor's outputs are stretched.
+    pub scale: Option<(f32, f32)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,9 +111,11 @@ const ACTIVATIONS: &[(&str, Activation)] = &[
 const MOST_UNITS: u64 = 1 << 20;
 
 pub fn read_label(label: &mut Section, trim: bool) -> Result<Label> {
-    label.allow(["source|key", "vocabulary|label_vocabulary", "aliases", "split"])?;
-    let field = label.required("source")?;
-    let words = label.peek("vocabulary")?.map(|words| clean_words(label, "vocabulary", words, false, trim));
+    label.allow(["source|key", "vocabulary|label_vocabulary", "aliases", "split", "normalize"])?;
+    let field: String = label.required("source")?;
+    let words = label
+        .peek("vocabulary")?
+        .map(|words| clean_words(label, "vocabulary", words, &Category::plain(&field), trim));
     let vocabulary = words.transpose()?.inspect(|words| label.keep("vocabulary", words.write()));
     label.check(
         "vocabulary",
@@ -134,7 +139,12 @@ pub fn read_label(label: &mut Section, trim: bool) -> Result<Label> {
     };
     let aliases =
         if label.node("aliases").is_some() { label.section("aliases", read_aliases)? } else { Vec::new() };
-    Ok(Label { field, vocabulary, aliases, split: separator(label, None)? })
+    let scale = label
+        .node("normalize")
+        .map(|_| mean_and_std(label, 1))
+        .transpose()?
+        .map(|(mean, std)| (mean[0], std[0]));
+    Ok(Label { field, vocabulary, aliases, split: separator(label, None)?, scale })
 }
 
 pub fn read(model: &mut Section, columns: &[Column], label: &Label) -> Result<ModelSpec> {
@@ -189,8 +199,8 @@ fn read_task(model: &mut Section, label: &Label, regression: bool) -> Result<Tas
     }
     model.check(
         "type",
-        label.split.is_none(),
-        "is a classifier, whose label has one value and no `split`",
+        label.split.is_none() && label.scale.is_none(),
+        "is a classifier, whose label has no `split` or `normalize`",
     )?;
     model.check(key, count > 1, "must be at least 2")?;
     if let Some(words) = words.filter(|&words| words != count) {

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use estimo_data::{Header, TextOptions};
+use estimo_data::{DateOrder, Header, TextOptions, WHITESPACE};
 use estimo_error::{Result, offer, quoted};
+use estimo_storage::resolve;
 
 use super::columns::{Column, ColumnKind};
 use super::exporters::{self, Exporter, Serving};
@@ -84,6 +85,8 @@ pub struct EvalSpec {
     pub cadence: Cadence,
     pub start_delay_seconds: f64,
     pub steps: Option<u64>,
+    /// The share of the training rows to evaluate on if there are no evaluation files, and the seed that picks them.
+    pub holdout: Option<(f64, u64)>,
     pub batch_size: usize,
     /// What an export takes, unless its exporter says otherwise.
     pub serving: Serving,
@@ -103,6 +106,7 @@ pub fn read_input(input: &mut Section, folder: &Path) -> Result<InputSpec> {
         "comment",
         "quotes",
         "decimal",
+        "date_order",
         "encoding",
         "trim",
         "on_bad_row",
@@ -110,8 +114,8 @@ pub fn read_input(input: &mut Section, folder: &Path) -> Result<InputSpec> {
         "field_order",
     ])?;
     let files = |key| -> Result<Vec<PathBuf>> {
-        let resolve = |name: String| if name == "-" { name.into() } else { folder.join(name) };
-        Ok(input.peek::<Vec<String>>(key)?.unwrap_or_default().into_iter().map(resolve).collect())
+        let place = |name: String| if name == "-" { name.into() } else { resolve(folder, name) };
+        Ok(input.peek::<Vec<String>>(key)?.unwrap_or_default().into_iter().map(place).collect())
     };
     let (train_files, eval_files) = (files("train_files")?, files("eval_files")?);
 
@@ -127,8 +131,9 @@ pub fn read_input(input: &mut Section, folder: &Path) -> Result<InputSpec> {
     text.delimiter = match input.optional::<String>("delimiter")?.as_deref().map(str::as_bytes) {
         None => None,
         Some(b"\\t" | b"tab") => Some(b'\t'),
+        Some(b"whitespace" | b"\\s+") => Some(WHITESPACE),
         Some(&[byte]) if !b"\"\r\n".contains(&byte) => Some(byte),
-        Some(_) => return Err(input.error("delimiter", "must be one ASCII character, or `tab`")),
+        Some(_) => return Err(input.error("delimiter", "must be one ASCII character, `tab` or `whitespace`")),
     };
     text.comment = input.optional::<String>("comment")?.filter(|comment| !comment.is_empty());
     text.ignore_quotes = input.optional("quotes")? == Some(false);
@@ -140,6 +145,9 @@ pub fn read_input(input: &mut Section, folder: &Path) -> Result<InputSpec> {
             set(&mut text, &value).map_err(|cause| input.error(key, format!("is wrong: {cause}")))?;
         }
     }
+    let orders = [("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
+    text.spelling.date_order =
+        input.node("date_order").map(|_| input.choice("date_order", &orders, None)).transpose()?;
     let trim = input.or("trim", true)?;
     let skips = input.choice("on_bad_row", &[("error|fail", false), ("skip", true)], Some("error"))?;
     input.check("max_bad_rows", skips || input.node("max_bad_rows").is_none(), "needs `on_bad_row: skip`")?;
@@ -255,7 +263,7 @@ fn read_early_stopping(section: &mut Section, task: Task) -> Result<EarlyStoppin
 /// It names paths outside the job folder, so it is no part of the resolved spec.
 fn read_warm_start(train: &Section, folder: &Path, columns: &[Column]) -> Result<WarmStart> {
     if let Some(path) = train.node("warm_start_from").and_then(|node| node.text()) {
-        return Ok(WarmStart { from: Some(folder.join(path)), ..WarmStart::default() });
+        return Ok(WarmStart { from: Some(resolve(folder, path)), ..WarmStart::default() });
     }
     let mut section = train.open("warm_start_from")?;
     section.allow(["checkpoint|ckpt_to_initialize_from", "variables|vars_to_warm_start", "vocabularies"])?;
@@ -273,10 +281,13 @@ fn read_warm_start(train: &Section, folder: &Path, columns: &[Column]) -> Result
             .iter()
             .position(is_it)
             .ok_or_else(|| files.error(&entry.key, "is not a vocabulary column"))?;
-        Ok((column, folder.join(files.peek::<String>(&entry.key)?.ok_or_else(|| files.missing(&entry.key))?)))
+        Ok((
+            column,
+            resolve(folder, files.peek::<String>(&entry.key)?.ok_or_else(|| files.missing(&entry.key))?),
+        ))
     });
     Ok(WarmStart {
-        from: section.peek::<String>("checkpoint")?.map(|path| folder.join(path)),
+        from: section.peek::<String>("checkpoint")?.map(|path| resolve(folder, path)),
         variables: patterns.into_iter().map(compile).collect::<Result<_>>()?,
         vocabularies: vocabularies.collect::<Result<_>>()?,
     })
@@ -289,6 +300,8 @@ pub fn read_eval(eval: &mut Section, train: &TrainSpec, task: Task) -> Result<Ev
         "start_delay_secs",
         "steps",
         "batch_size",
+        "holdout",
+        "holdout_seed",
         "serving_input",
         "keys",
         "exporters",
@@ -305,7 +318,17 @@ pub fn read_eval(eval: &mut Section, train: &TrainSpec, task: Task) -> Result<Ev
         None if stops_early => Cadence::Epochs,
         None => Cadence::Seconds(600.0),
     };
+    let share = eval.peek::<f64>("holdout")?.filter(|&share| share != 0.0);
+    eval.check(
+        "holdout",
+        share.is_none_or(|share| share > 0.0 && share < 1.0),
+        "must be a share between 0 and 1, such as 0.1",
+    )?;
+    let holdout = share
+        .map(|share| Ok::<_, estimo_error::Error>((eval.or("holdout", share)?, eval.or("holdout_seed", 0)?)))
+        .transpose()?;
     Ok(EvalSpec {
+        holdout,
         cadence,
         start_delay_seconds: seconds(eval, "start_delay_secs")?.unwrap_or(0.0),
         steps: eval.count("steps", None)?,

@@ -168,7 +168,7 @@ impl Node {
 }
 
 /// Text in quotes, unless every YAML reader would take it for the same word without them.
-struct Word<'a>(&'a str);
+pub struct Word<'a>(pub &'a str);
 
 impl std::fmt::Display for Word<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -2,7 +2,7 @@
 
 use std::sync::PoisonError;
 
-use estimo_data::TextOptions;
+use estimo_data::Spelling;
 use estimo_error::{Error, ErrorKind, Result};
 use estimo_graph::{Batching, Shape, Tensor, TensorSpec, Workspace};
 use itertools::Itertools;
@@ -76,9 +76,9 @@ impl Column {
         is_flat.then(|| sizes.iter().map(|&size| if size < 0 { rest } else { size as usize }).collect())
     }
 
-    pub fn push(&mut self, given: Given, options: &TextOptions) -> Result<()> {
+    pub fn push(&mut self, given: Given, spelling: Spelling) -> Result<()> {
         let (first, is_list) = (self.elements.len(), self.sizes.iter().flatten().any(|&size| size != 1));
-        let found = self.elements.push(given, is_list, options)?;
+        let found = self.elements.push(given, is_list, spelling)?;
         let wrong = || {
             Error::data(format!("it has the shape {:?}, but the model takes {}", &found[..], self.describe()))
         };

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, TextOptions};
+use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, Spelling};
 use estimo_error::{Error, Result, listed, nearest, quoted};
 use estimo_formats::example::ExampleWriter;
 use estimo_graph::{Content, DataType, ExampleFeature, Signature};
@@ -31,7 +31,7 @@ pub enum Lines {
 
 /// How to read a pass's rows.
 pub struct Reading {
-    pub options: TextOptions,
+    pub spelling: Spelling,
     /// The fields that go along with a row: keys, or its label and its group.
     pub carried: Vec<String>,
     /// Set if each line is itself the one input's value.
@@ -55,7 +55,7 @@ fn parser(signature: &Signature) -> Option<(usize, &Content)> {
 
 impl Reading {
     pub fn new(settings: &InputSpec, carried: Vec<String>) -> Self {
-        Self { options: settings.text.clone(), carried, lines: None, skips: settings.skip_limit.is_some() }
+        Self { spelling: settings.text.spelling, carried, lines: None, skips: settings.skip_limit.is_some() }
     }
 
     /// Decides how files are cut into rows.
@@ -94,7 +94,7 @@ impl Reading {
         }
         schema.fields = names.into_iter().unique().map(rows::text_field).collect();
         Ok(Input {
-            format: if self.lines.is_some() { Format::JsonLines } else { format },
+            format: if self.lines.is_some() { Format::Lines } else { format },
             ..rows::input(context, settings, schema, false)
         })
     }
@@ -151,13 +151,21 @@ pub struct Rows {
     pub carried: Vec<Vec<Value>>,
     pub rejects: Rejects,
     pub warnings: Vec<String>,
+    pub spelling: Spelling,
     writer: ExampleWriter,
 }
 
 impl Rows {
-    fn new(signature: &Signature, rejects: Rejects) -> Self {
+    fn new(signature: &Signature, spelling: Spelling, rejects: Rejects) -> Self {
         let columns = signature.info.inputs.iter().map(Column::new).collect();
-        Self { columns, carried: Vec::new(), rejects, warnings: Vec::new(), writer: ExampleWriter::default() }
+        Self {
+            columns,
+            carried: Vec::new(),
+            rejects,
+            warnings: Vec::new(),
+            spelling,
+            writer: ExampleWriter::default(),
+        }
     }
 
     pub fn of_values(
@@ -166,7 +174,7 @@ impl Rows {
         instances: impl Iterator<Item = Result<impl Borrow<Value>>>,
         rejects: Rejects,
     ) -> Self {
-        let mut rows = Self::new(signature, rejects);
+        let mut rows = Self::new(signature, reading.spelling, rejects);
         for instance in instances {
             let instance = instance.as_ref().map_err(Error::clone).map(|value| match value.borrow() {
                 value @ Value::Object(members) if base64_of(value).is_none() => Instance::Members(members),
@@ -181,9 +189,16 @@ impl Rows {
         if let Some(header) = chunk.names() {
             let fields = chunk.schema().fields.iter().map(|field| &field.name);
             let names = fields.chain(header).cloned().collect_vec();
+            // A parser of examples gets them as they were written, with their types and their lists.
+            let examples = matches!(parser(signature), Some((_, Content::Examples(_))))
+                .then(|| chunk.examples())
+                .flatten();
+            let spelling = chunk.spelling();
             let (first_own, (batch, rejects)) = (names.len() - header.len(), chunk.parse(isa));
-            let (mut rows, line) =
-                (Self::new(signature, rejects), line_cells(signature, reading, &names[first_own..])?);
+            let (mut rows, line) = (
+                Self::new(signature, spelling, rejects),
+                line_cells(signature, reading, &names[first_own..])?,
+            );
             for row in 0..batch.rows {
                 let cells = Instance::Cells(&batch, row, &names);
                 let joined = line.as_ref().map(|(delimiter, places)| {
@@ -192,7 +207,8 @@ impl Rows {
                         *delimiter,
                     )
                 });
-                rows.add_with(signature, reading, Ok(cells), joined.as_deref());
+                let serialized = examples.as_ref().map(|examples| &examples[row]).or(joined.as_ref());
+                rows.add_with(signature, reading, Ok(cells), serialized.map(Vec::as_slice));
             }
             return Ok(rows);
         }
@@ -219,7 +235,7 @@ impl Rows {
             lines.remove(0);
             rejects.drop_first();
         }
-        let mut rows = Self::new(signature, rejects);
+        let mut rows = Self::new(signature, reading.spelling, rejects);
         lines
             .into_iter()
             .for_each(|line| rows.add(signature, reading, Ok(Instance::Bare(Given::Cell(line)))));
@@ -230,7 +246,7 @@ impl Rows {
         self.add_with(signature, reading, instance, None);
     }
 
-    /// `line` is the value of the input that parses CSV.
+    /// `line` is the value of the input that parses CSV or examples, if it is at hand.
     fn add_with(
         &mut self,
         signature: &Signature,
@@ -258,7 +274,7 @@ impl Rows {
         instance: Instance,
         line: Option<&[u8]>,
     ) -> Result<(), Fault> {
-        let (inputs, options) = (&signature.info.inputs, &reading.options);
+        let (inputs, spelling) = (&signature.info.inputs, self.spelling);
         if let Some(name) = reading.carried.iter().find(|name| instance.get(name).is_none()) {
             return Err((Some(name.clone()), Error::data("the instance does not have this field")));
         }
@@ -275,9 +291,11 @@ impl Rows {
                         )),
                     ));
                 }
-                (Instance::Bare(given), ..) => column.push(given, options),
-                (Instance::Cells(..), _, Content::CsvLines { .. }) => {
-                    column.push(Given::Cell(line.unwrap_or_default()), options)
+                (Instance::Bare(given), ..) => column.push(given, spelling),
+                (Instance::Cells(..), _, Content::CsvLines { .. } | Content::Examples(_))
+                    if line.is_some() =>
+                {
+                    column.push(Given::Cell(line.unwrap_or_default()), spelling)
                 }
                 (Instance::Cells(..), _, Content::Examples(features))
                 | (_, None, Content::Examples(features)) => {
@@ -289,10 +307,11 @@ impl Rows {
                             .into_iter()
                             .flatten(),
                     );
-                    column.push(Given::Cell(encode(features, instance, options, &mut self.writer)?), options)
+                    column
+                        .push(Given::Cell(encode(features, instance, spelling, &mut self.writer)?), spelling)
                 }
                 (.., Content::Unused) => Ok(()),
-                (_, Some(given), _) => column.push(given, options),
+                (_, Some(given), _) => column.push(given, spelling),
                 (_, None, Content::CsvLines { cells, .. }) => Err(instance.lacks(
                     &input.name,
                     &format!("a string with a CSV line of {} cells", cells.len()),
@@ -333,7 +352,7 @@ fn unread(features: &[ExampleFeature], instance: Instance) -> Vec<String> {
 fn encode<'w>(
     features: &[ExampleFeature],
     instance: Instance,
-    options: &TextOptions,
+    spelling: Spelling,
     writer: &'w mut ExampleWriter,
 ) -> Result<&'w [u8], Fault> {
     writer.finish();
@@ -360,7 +379,7 @@ fn encode<'w>(
                 )));
             }
             Some(given) if !is_absent(&given) => {
-                elements.push(given, feature.length != Some(1), options).map_err(fault)?
+                elements.push(given, feature.length != Some(1), spelling).map_err(fault)?
             }
             _ if feature.is_required => {
                 return Err(fault(Error::data("the value is missing, and the model has no default for it")));
@@ -395,10 +414,8 @@ fn is_header(signature: &Signature, reading: &Reading, line: &[u8]) -> bool {
     !numbers.is_empty()
         && numbers.iter().all(|(cell, _)| {
             reading
-                .options
-                .parse_float(
-                    cell.strip_prefix(b"\"").map_or(cell, |rest| &rest[..rest.len().saturating_sub(1)]),
-                )
+                .spelling
+                .float(cell.strip_prefix(b"\"").map_or(cell, |rest| &rest[..rest.len().saturating_sub(1)]))
                 .is_err()
         })
 }

@@ -10,7 +10,7 @@ mod values;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use estimo_data::{Chunk, Rejects, TextOptions};
+use estimo_data::{Chunk, Rejects, Spelling};
 use estimo_error::Result;
 use estimo_graph::{Signature, Workspace};
 use estimo_kernels::Isa;
@@ -46,7 +46,7 @@ impl Imported {
     /// Messages number the instances from `first`.
     pub fn answer_values(&self, instances: &[Value], first: u64) -> Answered {
         let reading =
-            Reading { options: TextOptions::default(), carried: Vec::new(), lines: None, skips: false };
+            Reading { spelling: Spelling::default(), carried: Vec::new(), lines: None, skips: false };
         let rejects =
             Rejects::new("the request".into(), "instance", (first..).take(instances.len()).collect());
         self.answer(Rows::of_values(&self.signature, &reading, instances.iter().map(Ok), rejects), &reading)
@@ -76,7 +76,7 @@ impl Imported {
         let mut reading = Reading::new(&settings, keys);
         let input =
             reading.plan(context, &self.signature, &settings, instances.format, instances.is_headerless)?;
-        let answer = move |chunk| {
+        let answer = move |_, chunk| {
             Ok(model.answer(Rows::of_chunk(&model.signature, &reading, chunk, model.isa)?, &reading))
         };
         let (predicted, faults) =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use estimo_data::{Chunk, Chunks, Format, TextOptions};
+use estimo_data::{Chunk, Chunks, Format, Spelling};
 use estimo_error::{Error, Result, listed, offer, quoted};
 use estimo_graph::{Data, DataType, Link, Signature};
 use estimo_model::encode::Classes;
@@ -112,13 +112,13 @@ impl Scorer {
         Ok(Self { width, classes, sums: Sums::new(task, false, BATCH_SIZE, steps) })
     }
 
-    fn label(&self, text: &str, split: Option<&str>, options: &TextOptions) -> Result<Vec<f32>> {
+    fn label(&self, text: &str, split: Option<&str>, spelling: Spelling) -> Result<Vec<f32>> {
         if let Some(classes) = &self.classes {
             return Ok(vec![classes.class_of(text.as_bytes())?]);
         }
         let numbers = text
             .split(split.unwrap_or(SEPARATOR))
-            .map(|part| options.parse_float(part.as_bytes()))
+            .map(|part| spelling.float(part.as_bytes()))
             .collect::<Result<Vec<_>>>();
         match numbers
             .map_err(|cause| cause.with_hint("if the model is a classifier, add --task classification"))?
@@ -197,7 +197,7 @@ impl Imported {
         };
         let (mut scorer, mut faults) = (None, Faults::default());
         for ran in pool.pipeline(Chunks::new(input, files.clone()), 4 * pool.threads(), run) {
-            let (results, Rows { carried, mut rejects, warnings, .. }) = ran?;
+            let (results, Rows { carried, mut rejects, warnings, spelling, .. }) = ran?;
             self.fresh(warnings).iter().for_each(|warning| context.warn(warning));
             for (row, carried) in carried.iter().enumerate() {
                 let Some(values) = self.numbers(&results, row, output) else { continue };
@@ -211,7 +211,7 @@ impl Imported {
                         request.steps,
                     )?),
                 };
-                match scorer.label(&text_of(&carried[0]), label.split.as_deref(), &settings.text) {
+                match scorer.label(&text_of(&carried[0]), label.split.as_deref(), spelling) {
                     Ok(_)
                         if values.len() != scorer.width || !values.iter().all(|value| value.is_finite()) =>
                     {

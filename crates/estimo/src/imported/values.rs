@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use estimo_data::{TextOptions, is_missing, parse_integer};
+use estimo_data::{Spelling, is_missing};
 use estimo_error::{Error, Result, quoted};
 use estimo_graph::{DataType, Element, Shape, Tensor, Text};
 use serde_json::Value;
@@ -75,29 +75,29 @@ impl Elements {
     }
 
     /// Adds a value's elements and returns its shape. A cell has several only if `splits`.
-    pub fn push(&mut self, given: Given, splits: bool, options: &TextOptions) -> Result<Shape> {
+    pub fn push(&mut self, given: Given, splits: bool, spelling: Spelling) -> Result<Shape> {
         match given {
             Given::Json(value) => self.push_json(value),
-            Given::Cell(cell) if !splits => self.push_cell(cell, options).map(|()| Shape::new()),
+            Given::Cell(cell) if !splits => self.push_cell(cell, spelling).map(|()| Shape::new()),
             Given::Cell(cell) => {
                 let (before, text) = (self.len(), String::from_utf8_lossy(cell));
                 text.split(SEPARATOR)
                     .filter(|_| !cell.is_empty())
-                    .try_for_each(|part| self.push_cell(part.as_bytes(), options))?;
+                    .try_for_each(|part| self.push_cell(part.as_bytes(), spelling))?;
                 Ok(Shape::from_slice(&[self.len() - before]))
             }
         }
     }
 
-    fn push_cell(&mut self, cell: &[u8], options: &TextOptions) -> Result<()> {
+    fn push_cell(&mut self, cell: &[u8], spelling: Spelling) -> Result<()> {
         match self.dtype {
             DataType::String => self.texts.push(Text::new(cell)),
             _ if is_missing(cell.trim_ascii()) => {
                 return Err(Error::data("the number is missing, and the model has no default for it"));
             }
-            dtype if is_float(dtype) => self.floats.push(options.parse_double(cell)?),
+            dtype if is_float(dtype) => self.floats.push(spelling.double(cell)?),
             dtype => self.integers.push(
-                Some(parse_integer(cell)?)
+                Some(spelling.integer(cell)?)
                     .filter(|&integer| fits(integer, dtype))
                     .ok_or_else(|| self.wrong(cell))?,
             ),

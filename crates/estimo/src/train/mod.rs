@@ -1,5 +1,6 @@
 //! Training, with its evaluations and checkpoints.
 
+pub(crate) mod data;
 mod exporters;
 mod feed;
 mod order;

@@ -1,11 +1,9 @@
 //! The training loop, for any model.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use estimo_data::{Index, Input};
-use estimo_error::{Error, ErrorKind, Result};
+use estimo_error::{Error, ErrorKind, Result, is_url};
 use estimo_formats::events::EventLog;
 use estimo_kernels::{Isa, Pool};
 use estimo_model::Model;
@@ -14,33 +12,19 @@ use estimo_model::examples::Examples;
 use estimo_model::spec::{Cadence, Spec};
 
 use super::TrainReport;
+use super::data::Data;
 use super::exporters::Exporters;
 use super::feed::{Feed, Source};
 use super::saver::Saver;
 use super::state::State;
 use crate::evaluate::Evaluator;
 use crate::job_folder::JobFolder;
-use crate::{Context, Evaluation, Progress, rows};
+use crate::{Context, Evaluation, Progress};
 
 const REPORT_EVERY: Duration = Duration::from_millis(100);
 const FLUSH_EVERY: Duration = Duration::from_secs(2);
-
-/// Some files, and where their chunks are.
-pub struct Data {
-    files: Vec<PathBuf>,
-    pub index: Arc<Index>,
-}
-
-impl Data {
-    pub fn index(context: &Context, input: &Input, files: Vec<PathBuf>) -> Result<Self> {
-        let index = Index::build(input, &files, |rows| context.reading("reading", rows))?;
-        if index.rows() == 0 {
-            Err(rows::no_rows(&files))
-        } else {
-            Ok(Self { files, index: Arc::new(index) })
-        }
-    }
-}
+/// Training waits for each request.
+const FLUSH_TO_BUCKET_EVERY: Duration = Duration::from_secs(30);
 
 /// The time that counts as training.
 pub struct Stopwatch {
@@ -135,7 +119,7 @@ impl<M: Model> Run<'_, M> {
         let stopped_early = stopped_early.is_some();
         self.save()?;
         if self.setup.eval.is_none() {
-            context.note("there are no evaluation files, so the metrics are of the training rows");
+            context.note("there are no evaluation files and no `eval.holdout`, so the metrics are of the training rows");
         }
         let evaluation = self.evaluate()?;
         self.eval_events.flush()?;
@@ -184,6 +168,7 @@ impl<M: Model> Run<'_, M> {
             isa.name()
         ));
 
+        let flush_every = if is_url(&self.setup.folder.path) { FLUSH_TO_BUCKET_EVERY } else { FLUSH_EVERY };
         let started = Instant::now();
         let (mut reported_at, mut flushed_at, mut losses) = (started, started, (0.0, 0u64));
         let mut summarised = (self.state.global_step, watch.seconds());
@@ -209,7 +194,7 @@ impl<M: Model> Run<'_, M> {
                 let faults = std::mem::take(&mut feed.faults);
                 self.skipped_rows = self.skipped_rows.max(faults.bad_rows);
                 if !std::mem::replace(&mut has_warned, true) {
-                    faults.warn(context, spec, "the training data");
+                    faults.warn_of_bad_rows(context, "the training data");
                 }
             }
 
@@ -225,7 +210,7 @@ impl<M: Model> Run<'_, M> {
                 });
                 (reported_at, losses) = (now, (0.0, 0));
             }
-            if now - flushed_at >= FLUSH_EVERY {
+            if now - flushed_at >= flush_every {
                 flushed_at = now;
                 self.events.flush().and_then(|()| self.eval_events.flush())?;
             }
@@ -320,11 +305,21 @@ impl<M: Model> Run<'_, M> {
         let Data { files, index } = eval.as_ref().unwrap_or(train);
         let source = Arc::clone(index);
         let chunks = (0..index.chunks()).map(move |number| source.read(number));
-        let evaluator =
-            Evaluator { context, pool, isa: *isa, spec, encoder, files, steps: spec.eval.steps, by: None };
+        let watches = self.evaluation.is_none() && eval.is_some();
+        let evaluator = Evaluator {
+            context,
+            pool,
+            isa: *isa,
+            spec,
+            encoder,
+            files,
+            steps: spec.eval.steps,
+            by: None,
+            watches,
+        };
         let (evaluation, faults) = evaluator
             .run(step, chunks, |examples, logits| logits.extend(self.model.logits(pool, examples)))?;
-        if self.evaluation.is_none() && eval.is_some() {
+        if watches {
             faults.warn(context, spec, "the evaluation data");
         }
         self.eval_events

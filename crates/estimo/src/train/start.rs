@@ -3,18 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use estimo_data::{Index, Input};
 use estimo_error::{Error, Result, listed};
 use estimo_graph::tensorflow::VARIABLES;
-use estimo_kernels::{Isa, Pool};
+use estimo_kernels::Isa;
 use estimo_model::blueprint::Blueprint;
-use estimo_model::encode::{Encoder, Learner, Tally};
+use estimo_model::encode::Encoder;
 use estimo_model::net::Network;
-use estimo_model::spec::{Spec, read_words, trimmed};
+use estimo_model::spec::{Spec, read_words};
 use estimo_model::warm_start::warm_start;
 use estimo_model::{Canned, Model};
 
-use super::run::{Data, Setup, Stopwatch};
+use super::data::Reading;
+use super::run::{Setup, Stopwatch};
 use super::state::State;
 use super::{TrainReport, Trainer};
 use crate::job_folder::{JobFolder, SPEC_FILE};
@@ -34,9 +34,9 @@ pub fn start(trainer: &Trainer) -> Result<TrainReport> {
         return Err(Error::spec("there is nothing to train on")
             .with_hint("give --train-files, or `input.train_files`"));
     }
-    if eval_files.is_empty() && spec.train.early_stopping.is_some() {
+    if eval_files.is_empty() && spec.eval.holdout.is_none() && spec.train.early_stopping.is_some() {
         return Err(Error::spec("early stopping needs rows to evaluate on")
-            .with_hint("give --eval-files, or `input.eval_files`"));
+            .with_hint("give --eval-files, `input.eval_files` or `eval.holdout`"));
     }
     // Once more after the vocabularies are learned, but a giant table should not wait for that.
     Blueprint::new(&spec).check_size(&spec, true, estimo_kernels::system::available_memory())?;
@@ -64,15 +64,24 @@ pub fn start(trainer: &Trainer) -> Result<TrainReport> {
     let mut watch = Stopwatch::start();
     let schema = Encoder::new(&spec, true).schema().clone();
     let input = rows::input(context, &spec.input, schema.clone(), true);
-    let train = Data::index(context, &input, train_files)?;
-    let eval_input = rows::input(context, &spec.input, schema, false);
-    let index_eval =
-        || (!eval_files.is_empty()).then(|| Data::index(context, &eval_input, eval_files)).transpose();
-    let eval = watch.without(index_eval)?;
+    let (reading, memory) = (Reading { context, pool, isa }, spec.train.cache_bytes);
+    let (mut train, mut eval) = (reading.index(&input, train_files, memory)?, None);
+    if !eval_files.is_empty() {
+        let input = rows::input(context, &spec.input, schema.clone(), false);
+        eval = Some(watch.without(|| reading.index(&input, eval_files, memory / 4))?);
+    } else if let Some((share, seed)) = spec.eval.holdout {
+        let [rest, held] = train.split(share, seed)?;
+        context.note(format!(
+            "holding out {} of {} rows to evaluate on",
+            held.index.rows(),
+            train.index.rows()
+        ));
+        (train, eval) = (rest, Some(held));
+    }
     if let Some(header) = train.index.header().filter(|_| spec.input.text.names.is_none()) {
         spec.set_field_order(header.to_vec());
     }
-    learn(context, pool, isa, &input, &train.index, &mut spec, earlier)?;
+    let rare_shares = reading.learn(&train, &schema, &mut spec, earlier)?;
     let encoder = Arc::new(Encoder::new(&spec, true));
     if let Some(eval) = &eval {
         // A label that is spelled otherwise there should show now, not after hours.
@@ -92,6 +101,9 @@ pub fn start(trainer: &Trainer) -> Result<TrainReport> {
             State::new(data)
         }
     };
+    if spec.statistics.is_empty() || state.global_step == state.first_step {
+        reading.measure(&train, &encoder, &mut spec, &rare_shares)?;
+    }
     let setup = Setup { context, pool, isa, spec: &spec, folder: &folder, encoder, train, eval };
     super::run::run(&setup, &mut model, state, watch)
 }
@@ -149,34 +161,6 @@ fn restore(
     })
 }
 
-/// One pass for the vocabularies and statistics that the spec leaves to the data.
-fn learn(
-    context: &Context,
-    pool: &Pool,
-    isa: Isa,
-    input: &Input,
-    index: &Arc<Index>,
-    spec: &mut Spec,
-    earlier: Option<&Spec>,
-) -> Result<()> {
-    let Some(learner) = Learner::new(spec, &input.schema).map(Arc::new) else { return Ok(()) };
-    let (source, reader) = (Arc::clone(index), Arc::clone(&learner));
-    let tallies = pool.pipeline(0..index.chunks(), 4 * pool.threads(), move |number| -> Result<_> {
-        let (batch, mut rejects) = source.read(number)?.parse(isa);
-        let tally = reader.tally(&batch, &mut rejects);
-        Ok((batch.rows as u64, tally, Faults::new(&rejects, Vec::new())))
-    });
-    let (mut rows, mut total, mut faults) = (0, Tally::default(), Faults::default());
-    for tallied in tallies {
-        let (count, tally, more) = tallied?;
-        faults.add(&more, spec.input.skip_limit)?;
-        learner.merge(spec, &mut total, tally)?;
-        rows += count;
-        context.reading("learning the columns", rows)?;
-    }
-    learner.finish(total, spec, earlier)
-}
-
 /// A model to start from.
 struct WarmSource {
     folder: JobFolder,
@@ -212,14 +196,11 @@ impl WarmSource {
     fn load(&self, context: &Context, spec: &Spec, network: &mut Network) -> Result<()> {
         let mut earlier = self.spec.clone();
         for (column, path) in spec.train.warm_start.vocabularies.iter().filter(|_| self.spec.is_none()) {
-            let clean = |word: String| {
-                if spec.input.trim {
-                    String::from_utf8_lossy(trimmed(word.as_bytes())).into_owned()
-                } else {
-                    word
-                }
-            };
-            let words = read_words(&context.storage, path)?.into_iter().map(clean).collect();
+            let Some(field) = spec.columns[*column].kind.category() else { continue };
+            let words = read_words(&context.storage, path)?
+                .iter()
+                .map(|word| field.word(word, spec.input.trim))
+                .collect();
             earlier.get_or_insert_with(|| spec.clone()).set_words(*column, words);
         }
         let (taken, prefix) = self.folder.load(context, self.chosen.as_deref(), |bundle| {

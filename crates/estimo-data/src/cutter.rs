@@ -1,15 +1,17 @@
 //! Cutting a stream into runs of whole records. This is the only part of reading that is serial.
 
-use std::io::ErrorKind;
+use std::io::{Cursor, ErrorKind, Read};
 use std::path::PathBuf;
 
 use estimo_error::{Error, Result};
+use estimo_formats::records;
 
-use super::record::{Dialect, Unfinished};
 use crate::CHUNK_ROWS;
 use crate::source::{Stream, name_of, read_error};
+use crate::text::{Dialect, Unfinished};
 
 const LONGEST_RECORD: usize = 8 << 20;
+const LARGEST_EXAMPLE: u64 = 64 << 20;
 /// Keeps a chunk of very long rows small. It is far above [`CHUNK_ROWS`] ordinary ones.
 const LARGEST_CHUNK: usize = 16 << 20;
 /// Small enough that what was read is still in the second-level cache when it is scanned.
@@ -33,6 +35,7 @@ pub struct Cutter {
 pub struct Cut {
     pub offset: u64,
     pub length: usize,
+    /// Or the number of its first record or row.
     pub first_line: u64,
     pub rows: usize,
     /// Whether every line is a plain record.
@@ -53,6 +56,12 @@ impl Cutter {
         Ok((&self.buffer[..self.end], self.ended))
     }
 
+    /// All that is left of the stream.
+    pub fn into_stream(mut self) -> Stream {
+        self.buffer.truncate(self.end);
+        Box::new(Cursor::new(self.buffer.split_off(self.start)).chain(self.stream))
+    }
+
     pub fn skip(&mut self, bytes: usize, lines: u64) {
         self.start += bytes;
         self.offset += bytes as u64;
@@ -68,6 +77,13 @@ impl Cutter {
                 break;
             }
             match dialect.record(rest, self.ended) {
+                Ok(record) if record.length > LONGEST_RECORD => {
+                    return Err(unfinished(Unfinished::Line).at(format!(
+                        "{}, line {}",
+                        name_of(&self.path),
+                        self.line + lines
+                    )));
+                }
                 Ok(record) if rows == 0 && !record.is_row => self.skip(record.consumed, record.lines),
                 Ok(record) => {
                     (length, lines) = (length + record.consumed, lines + record.lines);
@@ -86,6 +102,38 @@ impl Cutter {
         }
         let cut = Cut { offset: self.offset, length, first_line: self.line, rows, is_plain };
         self.skip(length, lines);
+        Ok((rows > 0).then(|| (cut, &self.buffer[self.start - length..self.start])))
+    }
+
+    /// The next run of TFRecord's records.
+    pub fn next_examples(&mut self) -> Result<Option<(Cut, &[u8])>> {
+        let (mut length, mut rows) = (0, 0);
+        while rows < CHUNK_ROWS && length < LARGEST_CHUNK {
+            let rest = &self.buffer[self.start + length..self.end];
+            let cause = match records::data_length(rest) {
+                None if rest.is_empty() && self.ended => break,
+                None if rest.len() >= records::HEADER => "its length does not match its checksum".to_owned(),
+                Some(size) if size > LARGEST_EXAMPLE => {
+                    format!("its {size} bytes are over the limit of {} MiB", LARGEST_EXAMPLE >> 20)
+                }
+                Some(size) if size as usize + records::HEADER + records::FOOTER <= rest.len() => {
+                    (length, rows) = (length + size as usize + records::HEADER + records::FOOTER, rows + 1);
+                    continue;
+                }
+                _ if self.ended => "the file ends within it".to_owned(),
+                _ => {
+                    self.read_more(rest.len())?;
+                    continue;
+                }
+            };
+            let (record, offset) = (self.line + rows as u64, self.offset + length as u64);
+            return Err(Error::damaged(format!(
+                "{}, record {record} at byte {offset}: {cause}",
+                name_of(&self.path)
+            )));
+        }
+        let cut = Cut { offset: self.offset, length, first_line: self.line, rows, is_plain: false };
+        self.skip(length, rows as u64);
         Ok((rows > 0).then(|| (cut, &self.buffer[self.start - length..self.start])))
     }
 

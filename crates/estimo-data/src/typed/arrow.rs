@@ -1,0 +1,254 @@
+//! The values of Arrow's arrays, as numbers or as the text that pandas would write.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, GenericByteViewArray};
+use arrow_schema::{DataType, TimeUnit};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::MISSING_INTEGER;
+
+/// Calls a generic function for the array's type, if that is one of these.
+macro_rules! by_type {
+    ($array:expr, [$($name:ident: $type:ty),*], $values:ident => $body:expr, $other:expr) => {
+        match $array.data_type() {
+            $(DataType::$name { .. } => { let $values = $array.as_primitive::<$type>(); $body })*
+            _ => $other,
+        }
+    };
+}
+
+macro_rules! by_integer_type {
+    ($array:expr, $values:ident => $body:expr, $other:expr) => {
+        by_type!($array, [Int8: Int8Type, Int16: Int16Type, Int32: Int32Type, Int64: Int64Type, UInt8: UInt8Type, UInt16: UInt16Type, UInt32: UInt32Type], $values => $body, $other)
+    };
+}
+
+fn item_type(dtype: &DataType) -> Option<&DataType> {
+    match dtype {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            Some(item.data_type())
+        }
+        _ => None,
+    }
+}
+
+/// Whether it is a value that a cell could hold, or lists of them.
+pub fn is_readable(dtype: &DataType) -> bool {
+    use DataType::*;
+    match dtype {
+        Dictionary(_, values) => item_type(values).is_none() && is_readable(values),
+        Null | Boolean | Date32 | Date64 | Timestamp(..) | FixedSizeBinary(_) => true,
+        Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => true,
+        _ => dtype.is_numeric() || item_type(dtype).is_some_and(is_readable),
+    }
+}
+
+/// The array of the values in some rows, and their places in it. For lists, `ends` gets a zero and each row's end.
+pub fn flatten(array: &ArrayRef, rows: Range<usize>, ends: &mut Vec<u32>) -> (ArrayRef, Range<usize>) {
+    let (mut array, mut edges) = (Arc::clone(array), Vec::new());
+    while item_type(array.data_type()).is_some() {
+        if edges.is_empty() {
+            edges.extend(rows.start..=rows.end);
+        }
+        array = Arc::clone(if let Some(list) = array.as_list_opt::<i32>() {
+            edges.iter_mut().for_each(|edge| *edge = list.value_offsets()[*edge] as usize);
+            list.values()
+        } else if let Some(list) = array.as_list_opt::<i64>() {
+            edges.iter_mut().for_each(|edge| *edge = list.value_offsets()[*edge] as usize);
+            list.values()
+        } else {
+            let list = array.as_fixed_size_list();
+            edges.iter_mut().for_each(|edge| *edge *= list.value_length() as usize);
+            list.values()
+        });
+    }
+    ends.extend(edges.iter().map(|edge| (edge - edges[0]) as u32));
+    (array, edges.first().zip(edges.last()).map_or(rows, |(&first, &last)| first..last))
+}
+
+fn put<T: ArrowPrimitiveType, const N: usize>(
+    array: &arrow_array::PrimitiveArray<T>,
+    places: Range<usize>,
+    missing: [u8; N],
+    out: &mut Vec<u8>,
+    bytes: impl Fn(T::Native) -> [u8; N],
+) -> bool {
+    let start = out.len();
+    out.resize(start + N * places.len(), 0);
+    let (written, _) = out[start..].as_chunks_mut::<N>();
+    written.iter_mut().zip(&array.values()[places.clone()]).for_each(|(out, &value)| *out = bytes(value));
+    if let Some(nulls) = array.nulls() {
+        (!&nulls.inner().slice(places.start, places.len()))
+            .set_indices()
+            .for_each(|at| written[at] = missing);
+    }
+    true
+}
+
+/// Appends the bytes of 32-bit floats, if the array has numbers.
+pub fn floats(array: &dyn Array, places: Range<usize>, out: &mut Vec<u8>) -> bool {
+    let missing = f32::NAN.to_ne_bytes();
+    match array.data_type() {
+        DataType::Float32 => put(array.as_primitive::<Float32Type>(), places, missing, out, f32::to_ne_bytes),
+        DataType::Float64 => put(array.as_primitive::<Float64Type>(), places, missing, out, |value| {
+            (value as f32).to_ne_bytes()
+        }),
+        _ => {
+            by_integer_type!(array, values => put(values, places, missing, out, |value| (value as f32).to_ne_bytes()), false)
+        }
+    }
+}
+
+/// Appends the bytes of 64-bit integers, if the array has ones that fit.
+pub fn integers(array: &dyn Array, places: Range<usize>, out: &mut Vec<u8>) -> bool {
+    fn widened(value: impl Into<i64>) -> [u8; 8] {
+        value.into().to_ne_bytes()
+    }
+    by_integer_type!(array, values => put(values, places, MISSING_INTEGER.to_ne_bytes(), out, widened), false)
+}
+
+/// Appends each value's text and its length. A null is empty.
+pub fn texts(array: &dyn Array, places: Range<usize>, text: &mut Vec<u8>, lengths: &mut Vec<u32>) {
+    match array.data_type() {
+        DataType::Utf8View => return views(array.as_string_view(), places, text, lengths),
+        DataType::BinaryView => return views(array.as_binary_view(), places, text, lengths),
+        _ => {}
+    }
+    let spell = speller(array);
+    lengths.extend(places.map(|at| {
+        let start = text.len();
+        spell(at, text);
+        (text.len() - start) as u32
+    }));
+}
+
+/// A view holds up to 12 bytes itself. All 12 are copied, since a copy of one size needs no branch.
+fn views<T: ByteViewType>(
+    array: &GenericByteViewArray<T>,
+    places: Range<usize>,
+    text: &mut Vec<u8>,
+    lengths: &mut Vec<u32>,
+) {
+    const INLINE: usize = 12;
+    let views = &array.views()[places.clone()];
+    lengths.extend(views.iter().map(|&view| view as u32));
+    if let Some(nulls) = array.nulls() {
+        (!&nulls.inner().slice(places.start, places.len())).set_indices().for_each(|at| lengths[at] = 0);
+    }
+    let total: usize = lengths.iter().map(|&length| length as usize).sum();
+    text.resize(total + INLINE, 0);
+    let mut end = 0;
+    for ((view, &length), at) in views.iter().zip(&*lengths).zip(places) {
+        match length as usize {
+            ..=INLINE => text[end..][..INLINE].copy_from_slice(&view.to_le_bytes()[4..]),
+            length => text[end..][..length].copy_from_slice(array.value(at).as_ref()),
+        }
+        end += length as usize;
+    }
+    text.truncate(total);
+}
+
+type Speller<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+
+fn shown<'a, T: std::fmt::Display>(value: impl Fn(usize) -> T + 'a) -> Speller<'a> {
+    Box::new(move |at, out| drop(write!(out, "{}", value(at))))
+}
+
+fn copied<'a>(value: impl Fn(usize) -> &'a [u8] + 'a) -> Speller<'a> {
+    Box::new(move |at, out| out.extend(value(at)))
+}
+
+/// `7.0` keeps its point, and NaN is missing.
+fn float<'a, T: std::fmt::Debug + Into<f64> + Copy>(value: impl Fn(usize) -> T + 'a) -> Speller<'a> {
+    Box::new(move |at, out| drop((!value(at).into().is_nan()).then(|| write!(out, "{:?}", value(at)))))
+}
+
+/// Counts of `unit` nanoseconds since 1970, as a clock in the zone showed them.
+fn moments<'a>(
+    count: impl Fn(usize) -> i64 + 'a,
+    unit: i128,
+    zone: Option<&str>,
+    has_time: bool,
+) -> Speller<'a> {
+    let known = |name: &str| {
+        jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| name.to_owned())
+    };
+    let zone = zone.filter(|&name| name != "UTC").map_or(Ok(TimeZone::UTC), known);
+    shown(move |at| match (Timestamp::from_nanosecond(i128::from(count(at)) * unit), &zone) {
+        (Ok(moment), Ok(zone)) => {
+            zone.to_datetime(moment).strftime(if has_time { "%F %T%.f" } else { "%F" }).to_string()
+        }
+        (Ok(moment), Err(name)) => format!("a time in the unknown zone {name}: {moment}"),
+        (Err(_), _) => format!("a time out of range: {}", count(at)),
+    })
+}
+
+fn speller(array: &dyn Array) -> Speller<'_> {
+    let spell = match array.data_type() {
+        DataType::Utf8 => copied(|at| array.as_string::<i32>().value(at).as_bytes()),
+        DataType::LargeUtf8 => copied(|at| array.as_string::<i64>().value(at).as_bytes()),
+        DataType::Utf8View => copied(|at| array.as_string_view().value(at).as_bytes()),
+        DataType::Binary => copied(|at| array.as_binary::<i32>().value(at)),
+        DataType::LargeBinary => copied(|at| array.as_binary::<i64>().value(at)),
+        DataType::BinaryView => copied(|at| array.as_binary_view().value(at)),
+        DataType::FixedSizeBinary(_) => copied(|at| array.as_fixed_size_binary().value(at)),
+        DataType::Boolean => copied(|at| if array.as_boolean().value(at) { b"true" } else { b"false" }),
+        DataType::UInt64 => shown(|at| array.as_primitive::<UInt64Type>().value(at)),
+        DataType::Float16 => float(|at| array.as_primitive::<Float16Type>().value(at).to_f32()),
+        DataType::Float32 => float(|at| array.as_primitive::<Float32Type>().value(at)),
+        DataType::Float64 => float(|at| array.as_primitive::<Float64Type>().value(at)),
+        DataType::Date32 => {
+            moments(|at| array.as_primitive::<Date32Type>().value(at).into(), 86_400_000_000_000, None, false)
+        }
+        DataType::Date64 => {
+            moments(|at| array.as_primitive::<Date64Type>().value(at), 1_000_000, None, false)
+        }
+        DataType::Timestamp(unit, zone) => {
+            let (counts, unit) = match unit {
+                TimeUnit::Second => (array.as_primitive::<TimestampSecondType>().values(), 1_000_000_000),
+                TimeUnit::Millisecond => {
+                    (array.as_primitive::<TimestampMillisecondType>().values(), 1_000_000)
+                }
+                TimeUnit::Microsecond => (array.as_primitive::<TimestampMicrosecondType>().values(), 1_000),
+                TimeUnit::Nanosecond => (array.as_primitive::<TimestampNanosecondType>().values(), 1),
+            };
+            moments(|at| counts[at], unit, zone.as_deref(), true)
+        }
+        DataType::Dictionary(..) => {
+            let dictionary = array.as_any_dictionary();
+            let (spell, keys) = (speller(dictionary.values()), dictionary.keys());
+            Box::new(move |at, out: &mut Vec<u8>| {
+                let key = by_integer_type!(keys, keys => keys.value(at) as usize, keys.as_primitive::<UInt64Type>().value(at) as usize);
+                spell(key, out)
+            })
+        }
+        _ => by_type!(
+            array,
+            [Decimal32: Decimal32Type, Decimal64: Decimal64Type, Decimal128: Decimal128Type, Decimal256: Decimal256Type],
+            values => shown(|at| values.value_as_string(at)),
+            by_integer_type!(array, values => digits(|at| values.value(at)), copied(|_| b""))
+        ),
+    };
+    match array.nulls() {
+        Some(nulls) => Box::new(move |at, out| {
+            if nulls.is_valid(at) {
+                spell(at, out)
+            }
+        }),
+        None => spell,
+    }
+}
+
+/// Most labels have one digit.
+fn digits<'a, T: Into<i64>>(value: impl Fn(usize) -> T + 'a) -> Speller<'a> {
+    Box::new(move |at, out| match value(at).into() {
+        digit @ 0..10 => out.push(b'0' + digit as u8),
+        integer => drop(write!(out, "{integer}")),
+    })
+}

@@ -1,0 +1,156 @@
+//! A chunk of Arrow's columns as bytes, which can wait in a spool and are quick to make a batch of.
+//!
+//! Each field has a [`Heading`], the ends of its rows if they are lists, and its values. Text is its lengths, and then
+//! its bytes. The form is never stored.
+
+use std::ops::Range;
+
+use arrow_array::{Array, ArrayRef};
+use estimo_error::{Error, Result};
+
+use super::{Given, arrow};
+use crate::{Batch, Column, Field, Kind, Rejects, Span, Spelling, Values};
+
+/// Spans have 32 bits.
+const LARGEST_CHUNK: usize = 1 << 30;
+
+const FLOATS: u8 = 0;
+const INTEGERS: u8 = 1;
+/// Each length has one byte.
+const SHORT_TEXT: u8 = 2;
+const LONG_TEXT: u8 = 3;
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Heading {
+    count: u32,
+    form: u8,
+    is_list: u8,
+    is_numeric: u8,
+    padding: u8,
+}
+
+/// The columns of one file.
+pub struct Columns {
+    /// Of those that hold values or lists of them.
+    pub names: Vec<String>,
+    /// All, each with whether it holds something else.
+    pub described: Vec<(String, bool)>,
+    pub fields: Vec<Field>,
+}
+
+/// Buffers that serve one chunk after another.
+#[derive(Default)]
+pub struct Packer {
+    ends: Vec<u32>,
+    lengths: Vec<u32>,
+    text: Vec<u8>,
+}
+
+impl Packer {
+    /// Appends some rows of a column.
+    pub fn pack(
+        &mut self,
+        array: &ArrayRef,
+        rows: Range<usize>,
+        field: &Field,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        self.ends.clear();
+        let (values, places) = arrow::flatten(array, rows, &mut self.ends);
+        let (start, is_list) = (out.len(), !self.ends.is_empty());
+        out.extend([0; size_of::<Heading>()]);
+        out.extend(bytemuck::cast_slice(&self.ends));
+        // A lone number in a field of lists goes as text, which knows that a null is no value.
+        let takes_numbers = field.is_number() && (is_list || field.split.is_none());
+        let form = match field.kind {
+            Kind::Float if takes_numbers && arrow::floats(&*values, places.clone(), out) => FLOATS,
+            Kind::Integer if takes_numbers && arrow::integers(&*values, places.clone(), out) => INTEGERS,
+            _ => self.pack_text(&*values, places.clone(), out),
+        };
+        if out.len() > LARGEST_CHUNK {
+            return Err(Error::data("512 of its rows are over the limit of 1 GiB"));
+        }
+        let is_numeric = values.data_type().is_numeric().into();
+        let heading =
+            Heading { count: places.len() as u32, form, is_list: is_list.into(), is_numeric, padding: 0 };
+        out[start..][..size_of::<Heading>()].copy_from_slice(bytemuck::bytes_of(&heading));
+        Ok(())
+    }
+
+    fn pack_text(&mut self, values: &dyn Array, places: Range<usize>, out: &mut Vec<u8>) -> u8 {
+        self.lengths.clear();
+        self.text.clear();
+        arrow::texts(values, places, &mut self.text, &mut self.lengths);
+        let is_short = self.lengths.iter().fold(0, |all, length| all | length) < 256;
+        match is_short {
+            true => out.extend(self.lengths.iter().map(|&length| length as u8)),
+            false => out.extend(bytemuck::cast_slice(&self.lengths)),
+        }
+        out.extend(&self.text);
+        if is_short { SHORT_TEXT } else { LONG_TEXT }
+    }
+}
+
+struct Unpacker<'a> {
+    bytes: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Unpacker<'a> {
+    fn take(&mut self, length: usize) -> &'a [u8] {
+        self.at += length;
+        &self.bytes[self.at - length..self.at]
+    }
+
+    fn values<T: bytemuck::Pod>(&mut self, count: usize) -> Vec<T> {
+        bytemuck::pod_collect_to_vec(self.take(count * size_of::<T>()))
+    }
+
+    fn spans(&mut self, lengths: impl Iterator<Item = u32>) -> Values {
+        let mut end = self.at as u32;
+        let spans = lengths.map(|length| {
+            end += length;
+            Span { start: end - length, end }
+        });
+        let spans = spans.collect();
+        self.at = end as usize;
+        Values::Text(spans)
+    }
+
+    fn next(&mut self, rows: usize) -> Given {
+        let heading: Heading = bytemuck::pod_read_unaligned(self.take(size_of::<Heading>()));
+        let (offsets, count) = ((heading.is_list > 0).then(|| self.values(rows + 1)), heading.count as usize);
+        let values = match heading.form {
+            FLOATS => Values::Floats(self.values(count)),
+            INTEGERS => Values::Integers(self.values(count)),
+            SHORT_TEXT => {
+                let lengths = self.take(count);
+                self.spans(lengths.iter().map(|&length| length.into()))
+            }
+            _ => {
+                let lengths = self.values(count);
+                self.spans(lengths.into_iter())
+            }
+        };
+        Given { column: Column { values, offsets }, is_numeric: heading.is_numeric > 0 }
+    }
+}
+
+impl Columns {
+    pub fn parse(
+        &self,
+        mut text: Vec<u8>,
+        rows: usize,
+        spelling: Spelling,
+        mut rejects: Rejects,
+    ) -> (Batch, Rejects) {
+        let mut unpacker = Unpacker { bytes: &text, at: 0 };
+        let given: Vec<Given> = self.fields.iter().map(|_| unpacker.next(rows)).collect();
+        let columns = given.into_iter().zip(&self.fields);
+        let columns = columns
+            .map(|(given, field)| given.into_column(&mut text, rows, field, spelling, &mut rejects))
+            .collect();
+        (Batch { rows, text, columns }, rejects)
+    }
+}

@@ -1,0 +1,87 @@
+//! Telling skew from chance, and saying what was found.
+
+use estimo_error::quoted;
+
+use super::{Share, Sighting};
+use crate::spec::{ColumnKind, FieldStatistics, Spec};
+
+/// By Chernoff's bound, chance gives this much less than once in a thousand times.
+const LEAST_EVIDENCE: f64 = 7.0;
+
+pub fn percent(share: f32) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// Whether a share is both surely and much above the one that `rows` training rows showed.
+fn is_far_above(seen: &Share, usual: f32, rows: u64) -> bool {
+    let (now, least) = (f64::from(seen.value()), 1.0 / (rows as f64 + 2.0));
+    let usual = f64::from(usual).max(least).min(1.0 - least);
+    let surprise = |now: f64, usual: f64| if now > 0.0 { now * (now / usual).ln() } else { 0.0 };
+    // The smaller of the two samples limits what can be told.
+    let evidence = seen.all.min(rows) as f64 * (surprise(now, usual) + surprise(1.0 - now, 1.0 - usual));
+    let has_doubled = now >= usual + 0.1 && (now >= 2.0 * usual || 1.0 - now <= (1.0 - usual) / 2.0);
+    let rest_has_gone = usual <= 0.98 && 1.0 - now <= (1.0 - usual) / 5.0;
+    evidence > LEAST_EVIDENCE && (has_doubled || rest_has_gone)
+}
+
+pub fn twin_warning(name: &str, (word, twin): &(String, String), data: &str) -> String {
+    let remedy = match word.is_ascii() {
+        true => format!("{twin}; `dtype: int64` in its column makes them one"),
+        false => "the same word with its accents in another form; `unify_accents: true` in its column makes them one".to_owned(),
+    };
+    format!("the field {} has {word} in {data}, which gets another id than {remedy}", quoted(name))
+}
+
+fn of_field(spec: &Spec, usual: &FieldStatistics, seen: &Sighting, data: &str) -> Vec<String> {
+    let warning = |share: &Share, before: f32, what: &str| {
+        let example = share
+            .example
+            .as_ref()
+            .filter(|example| !example.is_empty())
+            .map(|example| format!(", such as {example}"));
+        let (name, now) = (quoted(&usual.name), percent(share.value()));
+        is_far_above(share, before, usual.rows).then(|| {
+            format!(
+                "{now} of the values of {name} in {data} are {what}{}, against {} in training",
+                example.unwrap_or_default(),
+                percent(before)
+            )
+        })
+    };
+    let is_listed = |at: usize| matches!(&spec.columns[at].kind, ColumnKind::Vocabulary(words) if words.field.name == usual.name);
+    let known =
+        if spec.used_columns().any(is_listed) { "in its vocabulary" } else { "among its common ones" };
+    let is_date = |at: usize| {
+        spec.columns[at]
+            .kind
+            .number()
+            .is_some_and(|number| number.field == usual.name && number.date_part.is_some())
+    };
+    let outside = |[low, high]: [f32; 2]| match spec.used_columns().any(is_date) {
+        true => warning(
+            &Share { example: None, ..seen.outside },
+            usual.outside,
+            "out of range (dates before or after the usual ones)",
+        ),
+        false => warning(&seen.outside, usual.outside, &format!("out of range ({low} to {high})")),
+    };
+    let found = [
+        warning(&seen.missing, usual.missing, "missing"),
+        usual.unknown.and_then(|before| warning(&seen.unknown, before, &format!("unknown (not {known})"))),
+        usual.range.and_then(outside),
+        seen.twins.as_ref().map(|twins| twin_warning(&usual.name, twins, data)),
+    ];
+    found.into_iter().flatten().collect()
+}
+
+/// `data` is how the messages call the rows.
+pub fn warnings(spec: &Spec, sightings: &[Sighting], data: &str) -> Vec<String> {
+    let usual: hashbrown::HashMap<_, _> = spec.statistics.iter().map(|usual| (&usual.name, usual)).collect();
+    let is_odd = |seen: &&Sighting| seen.missing.odd + seen.unknown.odd + seen.outside.odd > 0;
+    sightings
+        .iter()
+        .filter(is_odd)
+        .filter_map(|seen| Some(of_field(spec, usual.get(&seen.name)?, seen, data)))
+        .flatten()
+        .collect()
+}

@@ -1,0 +1,108 @@
+//! The rows of a run, and what a model learns of them before its first step.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use estimo_data::{Index, Input, Schema};
+use estimo_error::{Error, Result};
+use estimo_kernels::{Isa, Pool};
+use estimo_model::encode::{Encoder, Learner, Tally};
+use estimo_model::skew::Watcher;
+use estimo_model::spec::Spec;
+
+use crate::Context;
+use crate::rows::{self, Faults};
+
+/// The chunks that the statistics come from.
+const SAMPLED_CHUNKS: usize = 16;
+
+/// Some files, and where their chunks are.
+pub struct Data {
+    pub files: Vec<PathBuf>,
+    pub index: Arc<Index>,
+}
+
+/// What a pass over the data needs.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub context: &'a Context,
+    pub pool: &'a Pool,
+    pub isa: Isa,
+}
+
+impl Reading<'_> {
+    /// `memory` is for the rows of files that cannot be read by ranges.
+    pub fn index(self, input: &Input, files: Vec<PathBuf>, memory: u64) -> Result<Data> {
+        let index =
+            Index::build(input, &files, self.pool, memory, |rows| self.context.reading("reading", rows))?;
+        if index.rows() == 0 {
+            Err(rows::no_rows(&files))
+        } else {
+            Ok(Data { files, index: Arc::new(index) })
+        }
+    }
+
+    /// One pass for the vocabularies and means that the spec leaves to the data. Returns what the learner does.
+    pub fn learn(
+        self,
+        data: &Data,
+        schema: &Schema,
+        spec: &mut Spec,
+        earlier: Option<&Spec>,
+    ) -> Result<Vec<(String, f32)>> {
+        let Some(learner) = Learner::new(spec, schema).map(Arc::new) else { return Ok(Vec::new()) };
+        let (Self { context, pool, isa }, source, reader) =
+            (self, Arc::clone(&data.index), Arc::clone(&learner));
+        let tallies = pool.pipeline(0..data.index.chunks(), 4 * pool.threads(), move |number| -> Result<_> {
+            let (batch, mut rejects) = source.read(number)?.parse(isa);
+            let tally = reader.tally(&batch, &mut rejects);
+            Ok((batch.rows as u64, tally, Faults::new(&rejects, Vec::new())))
+        });
+        let (mut rows, mut total, mut faults) = (0, Tally::default(), Faults::default());
+        for tallied in tallies {
+            let (count, tally, more) = tallied?;
+            faults.add(&more, spec.input.skip_limit)?;
+            learner.merge(spec, &mut total, tally)?;
+            rows += count;
+            context.reading("learning the columns", rows)?;
+        }
+        learner.finish(total, spec, earlier)
+    }
+
+    /// Keeps in the spec what the fields are like, in chunks from all over the data.
+    pub fn measure(
+        self,
+        data: &Data,
+        encoder: &Encoder,
+        spec: &mut Spec,
+        rare_shares: &[(String, f32)],
+    ) -> Result<()> {
+        let (last, isa, source) = (data.index.chunks() - 1, self.isa, Arc::clone(&data.index));
+        let steps = last.min(SAMPLED_CHUNKS - 1);
+        let numbers = (0..=steps).map(move |step| step * last / steps.max(1));
+        let sample =
+            self.pool.pipeline(numbers, SAMPLED_CHUNKS, move |number| Ok(source.read(number)?.parse(isa)));
+        let sample = sample.collect::<Result<Vec<_>>>()?;
+        let (statistics, warnings) = Watcher::new(spec, encoder).measure(spec, &sample, rare_shares);
+        warnings.iter().for_each(|warning| self.context.warn(warning));
+        spec.set_field_statistics(statistics);
+        Ok(())
+    }
+}
+
+impl Data {
+    /// The rows to train on, and those that are held out.
+    pub fn split(&self, share: f64, seed: u64) -> Result<[Self; 2]> {
+        let rows = self.index.rows();
+        if rows < 2 {
+            return Err(Error::data("there is only one row, so none can be held out")
+                .with_hint("remove `eval.holdout`"));
+        }
+        // Each part gets at least one row.
+        let share = share.clamp(1.0 / rows as f64, 1.0 - 1.0 / rows as f64);
+        Ok(self
+            .index
+            .split(share, seed)
+            .map(|index| Self { files: self.files.clone(), index: Arc::new(index) }))
+    }
+}
