@@ -14,6 +14,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Read a table and print a spec for it
+    Init(Init),
     /// Train a spec's model in a job folder, or resume it
     Train(Train),
     /// Measure a trained model on labelled rows
@@ -36,6 +38,27 @@ pub enum Local {
 }
 
 const MODEL: &str = "A job folder, a checkpoint, an export, a folder of exports, or a Paddle model";
+
+#[derive(Args)]
+pub struct Init {
+    /// Files, folders or patterns; - is standard input
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    /// The field to predict. Those of a file without a header are c1, c2 and so on
+    #[arg(long, value_name = "FIELD")]
+    pub label: String,
+    /// Such as dnn_classifier, or just linear or regressor [default: as the data suggests]
+    #[arg(long, value_name = "TYPE")]
+    pub model: Option<String>,
+    /// Fields to leave out
+    #[arg(long, value_name = "FIELD", num_args = 1..)]
+    pub ignore: Vec<String>,
+    /// Files to evaluate on [default: a share of the rows]
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub eval_files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub common: Common,
+}
 
 #[derive(Args)]
 pub struct LocalPredict {
@@ -179,6 +202,9 @@ pub struct PredictOptions {
     /// Write to this file, not to standard output
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// How to write the answers [default: csv if --output ends in .csv, else jsonl]
+    #[arg(long, value_name = "FORMAT", value_parser = ["jsonl", "csv"])]
+    pub output_format: Option<String>,
     #[command(flatten)]
     pub common: Common,
 }
@@ -204,6 +230,12 @@ pub struct PredictInput {
 pub struct Inspect {
     /// A model, a checkpoint or a spec
     pub path: PathBuf,
+    /// Show this many rows as the model sees them
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
+    pub rows: Option<u32>,
+    /// The files of those rows [default: the spec's training files]
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "rows", aliases = ["train-files", "eval-files"])]
+    pub input_files: Vec<PathBuf>,
     /// Print the result as one JSON object
     #[arg(long)]
     pub json: bool,

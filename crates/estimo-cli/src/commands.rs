@@ -3,16 +3,27 @@
 use std::io::Write;
 use std::path::Path;
 
-use estimo::{Context, Error, ErrorKind, EvalRequest, Instances, Predictor, Result, Spec, TaskKind, Trainer};
+use estimo::{
+    Context, Error, ErrorKind, EvalRequest, Instances, OutputFormat, Predictor, Result, Spec, TaskKind,
+    Trainer,
+};
 use serde::Serialize;
 
-use crate::arguments::{Command, Common, Evaluate, Export, Local, PredictInput, PredictOptions, Train};
+use crate::arguments::{
+    Command, Common, Evaluate, Export, Init, Inspect, Local, PredictInput, PredictOptions, Train,
+};
 use crate::signals::stop_on_signal;
 use crate::status::Status;
 use crate::text;
 
 pub fn run(command: Command, status: &Status, out: &mut dyn Write) -> Result<()> {
     match command {
+        Command::Init(arguments) => init(arguments, status, out),
+        Command::Inspect(Inspect { path, rows: Some(rows), input_files, json }) => {
+            let preview = estimo::preview(&context(status, None), path, &input_files, rows as usize)?;
+            status.clear();
+            print(out, &preview, json, text::preview)
+        }
         Command::Train(arguments) => train(arguments, status, out),
         Command::Evaluate(arguments) => evaluate(arguments, status, out),
         Command::Predict(arguments) => predict(&arguments.model, arguments.options, status, out),
@@ -43,6 +54,17 @@ fn load(path: &Path, signature: Option<&str>, common: &Common, context: Context)
     let mut model = Predictor::load_signature(context, path, signature)?;
     common.settings.iter().try_for_each(|(key, value)| model.set(key, value).map(drop))?;
     Ok(model)
+}
+
+fn init(arguments: Init, status: &Status, out: &mut dyn Write) -> Result<()> {
+    let init = estimo::Init::new(arguments.data, arguments.label)
+        .ignore(arguments.ignore)
+        .eval_files(arguments.eval_files)
+        .context(context(status, arguments.common.threads));
+    let init = arguments.common.settings.into_iter().fold(init, |init, (key, value)| init.set(key, value));
+    let yaml = arguments.model.into_iter().fold(init, estimo::Init::model).run()?;
+    status.clear();
+    print(out, &yaml, false, String::clone)
 }
 
 fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
@@ -112,8 +134,12 @@ fn predict(model: &Path, arguments: PredictOptions, status: &Status, out: &mut d
         PredictInput { json_request: Some(file), .. } => Instances::json_request(file),
         PredictInput { input_files, .. } => Instances::files(input_files),
     };
+    let ending = arguments.output.as_deref().and_then(Path::extension).and_then(|ending| ending.to_str());
+    let is_csv =
+        arguments.output_format.as_deref().or(ending).is_some_and(|name| name.eq_ignore_ascii_case("csv"));
+    let format = if is_csv { OutputFormat::Csv } else { OutputFormat::JsonLines };
     let (instances, context) =
-        (instances.with_keys(arguments.keys), context(status, arguments.common.threads));
+        (instances.with_keys(arguments.keys).answered_as(format), context(status, arguments.common.threads));
     match arguments.output.filter(|path| path != Path::new("-")) {
         Some(path) => {
             let model = load(

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use estimo::{Evaluation, Group, Inspection, Metrics, SignatureInfo, TensorInfo, TrainReport};
+use estimo::{
+    ColumnView, Evaluation, Group, Inspection, Metrics, Preview, RowView, SignatureInfo, TensorInfo,
+    TrainReport,
+};
 use indicatif::HumanCount;
 
 fn number(value: Option<f64>) -> String {
@@ -134,4 +137,27 @@ pub fn inspection(about: &Inspection) -> String {
         .filter(|(_, body)| !body.is_empty())
         .map(|(title, body)| format!("{title}:\n{body}"))
         .collect()
+}
+
+pub fn preview(preview: &Preview) -> String {
+    let column = |column: &ColumnView| {
+        let steps = [
+            (!column.value.is_null()).then(|| column.value.to_string()),
+            column.numbers.as_ref().filter(|_| column.ids.is_none()).map(|numbers| format!("{numbers:?}")),
+            column.ids.as_ref().map(|ids| format!("ids {ids:?}")),
+        ];
+        (column.name.clone(), steps.into_iter().flatten().collect::<Vec<_>>().join(" -> "))
+    };
+    let row = |row: &RowView| match &row.error {
+        Some(error) => format!("Bad row: {error}\n"),
+        None => {
+            let label = (!row.label.is_null()).then(|| ("(label)".to_owned(), row.label.to_string()));
+            format!(
+                "{}:\n{}",
+                safe(&row.place),
+                table(label.into_iter().chain(row.columns.iter().map(column)))
+            )
+        }
+    };
+    preview.rows.iter().map(row).collect()
 }

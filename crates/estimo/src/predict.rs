@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::Context;
 use crate::rows::Faults;
+use crate::table::Table;
 
 /// Files of rows to predict for. `-` is standard input.
 #[derive(Clone, Debug)]
@@ -16,13 +17,31 @@ pub struct Instances {
     pub(crate) format: Format,
     pub(crate) is_headerless: bool,
     pub(crate) keys: Vec<String>,
+    pub(crate) output: OutputFormat,
+}
+
+/// How predictions are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputFormat {
+    /// An object on each line.
+    #[default]
+    JsonLines,
+    /// With a header. Text that a spreadsheet would take for a formula gets an apostrophe in front.
+    Csv,
 }
 
 impl Instances {
     /// Files, folders or glob patterns like those of training. They need no label.
     pub fn files(files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         let files = files.into_iter().map(Into::into).collect();
-        Self { files, format: Format::Detect, is_headerless: false, keys: Vec::new() }
+        Self {
+            files,
+            format: Format::Detect,
+            is_headerless: false,
+            keys: Vec::new(),
+            output: OutputFormat::default(),
+        }
     }
 
     /// A JSON object on each line.
@@ -39,6 +58,12 @@ impl Instances {
     /// For an imported model with one input of text, each line is an instance.
     pub fn text_lines(file: impl Into<PathBuf>) -> Self {
         Self { is_headerless: true, ..Self::files([file]) }
+    }
+
+    /// Writes the answers in this format.
+    #[must_use]
+    pub fn answered_as(self, output: OutputFormat) -> Self {
+        Self { output, ..self }
     }
 
     /// Copies these fields from each row to its answer.
@@ -88,11 +113,12 @@ pub fn write_error(reason: &Error, out: &mut Vec<u8>) {
 pub fn answer_files(
     context: &Context,
     (input, skip_limit): (Input, Option<u64>),
-    patterns: &[PathBuf],
+    instances: &Instances,
     answer: impl Fn(usize, Chunk) -> Result<Answered> + Send + Sync + 'static,
     write: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<(Predicted, Faults)> {
-    let (files, pool) = (context.storage.expand(patterns)?, context.pool()?);
+    let (files, pool) = (context.storage.expand(&instances.files)?, context.pool()?);
+    let mut table = (instances.output == OutputFormat::Csv).then(|| Table::new(skip_limit.is_some()));
     let (mut rows, mut faults) = (0, Faults::default());
     for answered in pool.pipeline(
         Chunks::new(input, files.clone()).enumerate(),
@@ -102,7 +128,10 @@ pub fn answer_files(
         let answered = answered?;
         answered.warnings.iter().for_each(|warning| context.warn(warning));
         faults.add(&answered.faults, skip_limit)?;
-        write(&answered.lines)?;
+        match &mut table {
+            Some(table) => write(&table.rows(&answered.lines)?)?,
+            None => write(&answered.lines)?,
+        }
         rows += answered.rows as u64 - answered.faults.bad_rows;
         context.reading("predicting", rows)?;
     }

@@ -286,12 +286,12 @@ impl Predictor {
             Ok(own.answer(&batch, rejects, &keys, estimo_model::skew::is_sampled(number)))
         };
         let (predicted, faults) =
-            answer_files(&self.context, (input, spec.input.skip_limit), &instances.files, answer, write)?;
+            answer_files(&self.context, (input, spec.input.skip_limit), instances, answer, write)?;
         faults.warn(&self.context, spec, "the input");
         Ok(predicted)
     }
 
-    /// Writes a line of JSON for each row of the files, in order.
+    /// Writes a line for each row of the files, in order.
     pub fn predict_to(&self, instances: &Instances, out: &mut dyn Write) -> Result<Predicted> {
         let failed =
             |cause| Error::new(crate::ErrorKind::Io, format!("cannot write the predictions: {cause}"));

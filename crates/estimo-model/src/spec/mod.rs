@@ -82,7 +82,12 @@ impl Draft {
     /// The keys and values under a key, each on one line of YAML.
     pub fn lines_under(&self, key: &str) -> Vec<(String, String)> {
         let entries = self.tree.get(key).map_or(&[][..], Node::entries);
-        entries.iter().map(|entry| (entry.key.clone(), entry.node.to_string())).collect()
+        let line = |node: &Node| match node.text() {
+            // A setting may be text that is not YAML, such as a lone comma.
+            Some(text) if !text.chars().all(char::is_alphanumeric) => Word(text).to_string(),
+            _ => node.to_string(),
+        };
+        entries.iter().map(|entry| (entry.key.clone(), line(&entry.node))).collect()
     }
 
     /// Whether it is one that estimo wrote.

@@ -80,7 +80,7 @@ impl Imported {
             Ok(model.answer(Rows::of_chunk(&model.signature, &reading, chunk, model.isa)?, &reading))
         };
         let (predicted, faults) =
-            predict::answer_files(context, (input, settings.skip_limit), &instances.files, answer, write)?;
+            predict::answer_files(context, (input, settings.skip_limit), instances, answer, write)?;
         faults.warn_of_bad_rows(context, "the input");
         Ok(predicted)
     }

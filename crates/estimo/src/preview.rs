@@ -1,0 +1,189 @@
+//! A few rows as a model sees them.
+
+use std::path::{Path, PathBuf};
+
+use estimo_data::{Batch, Chunks, Column, Field, MISSING_INTEGER, Values};
+use estimo_error::{Error, Result};
+use estimo_kernels::Isa;
+use estimo_model::encode::{Encoder, Explained};
+use estimo_model::spec::{Draft, Spec, Task, trimmed};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::locate::{Located, locate};
+use crate::train::data::Reading;
+use crate::{Context, exports, rows};
+
+/// The first rows of some files.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Preview {
+    /// In the files' order.
+    pub rows: Vec<RowView>,
+}
+
+/// One row.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RowView {
+    /// Its file and its line.
+    pub place: String,
+    /// Why it cannot be used. The rest is then empty.
+    pub error: Option<String>,
+    /// Its class, or its numbers. It is null if the files have no label.
+    pub label: Value,
+    /// The columns that give numbers or ids.
+    pub columns: Vec<ColumnView>,
+}
+
+/// What a column makes of a row.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ColumnView {
+    /// The column's name.
+    pub name: String,
+    /// What it read from its field, which is null if that is missing or if it reads other columns.
+    pub value: Value,
+    /// After the default, the transform and the scaling.
+    pub numbers: Option<Vec<f32>>,
+    /// -1 is a word that is not in the vocabulary.
+    pub ids: Option<Vec<i64>>,
+}
+
+/// As short as it was written, which a widened float would not be.
+fn number(value: f32) -> Value {
+    value.to_string().parse().unwrap_or_default()
+}
+
+fn parsed(batch: &Batch, column: &Column, row: usize, trim: bool) -> Value {
+    let value = |at: usize| match &column.values {
+        Values::Text(spans) => {
+            let text = spans[at].of(&batch.text);
+            json!(
+                Some(String::from_utf8_lossy(if trim { trimmed(text) } else { text }))
+                    .filter(|text| !text.is_empty())
+            )
+        }
+        Values::Integers(integers) => json!(Some(integers[at]).filter(|&integer| integer != MISSING_INTEGER)),
+        Values::Floats(floats) => number(floats[at]),
+    };
+    if column.offsets.is_some() { column.range(row).map(value).collect() } else { value(row) }
+}
+
+fn find_spec(context: &Context, path: &Path) -> Result<Spec> {
+    let storage = &context.storage;
+    let spec = match locate(storage, path) {
+        Ok(Located::Job(folder, _)) => folder.spec()?,
+        Ok(Located::Export(folder)) => {
+            exports::read_own(storage, &folder)?.map(|(draft, _)| draft.check(storage)).transpose()?
+        }
+        Ok(Located::Paddle(_)) => None,
+        Err(_) if storage.is_file(path)? => Some(Draft::from_file(storage, path)?.check(storage)?),
+        Err(cause) => return Err(cause),
+    };
+    spec.ok_or_else(|| Error::model("rows can be shown only for a spec, or for a model that estimo trained"))
+}
+
+/// Learns what training would, so that the ids are the model's.
+fn learn(reading: Reading, spec: &mut Spec, files: Vec<PathBuf>) -> Result<estimo_data::Index> {
+    let schema = Encoder::new(spec, true).schema().clone();
+    let input = rows::input(reading.context, &spec.input, schema.clone(), true);
+    let all = reading.index(&input, files, spec.train.cache_bytes)?;
+    let holdout = spec.eval.holdout.filter(|_| spec.input.eval_files.is_empty());
+    let parts = holdout.map(|(share, seed)| all.split(share, seed)).transpose()?;
+    // Bad rows are among the things to show.
+    spec.input.skip_limit = Some(u64::MAX);
+    reading.learn(parts.as_ref().map_or(&all, |[train, _]| train), &schema, spec, None)?;
+    Ok((*all.index).clone())
+}
+
+/// Shows the first `count` rows of `files`, or else of the spec's training files. `model` is a spec file, a job
+/// folder or one of estimo's exports. A spec first learns its vocabularies and means.
+pub fn preview(
+    context: &Context,
+    model: impl AsRef<Path>,
+    files: &[PathBuf],
+    count: usize,
+) -> Result<Preview> {
+    let (mut spec, isa, storage) = (find_spec(context, model.as_ref())?, Isa::detect()?, &context.storage);
+    let own = storage.expand(if files.is_empty() || spec.unlearned().is_some() {
+        &spec.input.train_files
+    } else {
+        &[]
+    })?;
+    let shown = if files.is_empty() { own.clone() } else { storage.expand(files)? };
+    if shown.is_empty() {
+        return Err(Error::spec("there are no rows to show").with_hint("give --input-files"));
+    }
+    let (reading, taught) =
+        (Reading { context, pool: &context.pool()?, isa }, if own.is_empty() { shown.clone() } else { own });
+    let index = spec.unlearned().is_some().then(|| learn(reading, &mut spec, taught.clone())).transpose()?;
+    let view = |labelled: bool| -> Result<Vec<RowView>> {
+        let (encoder, mut views) = (Encoder::new(&spec, labelled), Vec::new());
+        let mut streamed =
+            Chunks::new(rows::input(context, &spec.input, encoder.schema().clone(), false), shown.clone());
+        for number in 0.. {
+            // Standard input can be read only once.
+            let chunk = match index.as_ref().filter(|_| taught == shown) {
+                _ if views.len() >= count => None,
+                Some(index) => (number < index.chunks()).then(|| index.read(number)),
+                None => streamed.next(),
+            };
+            let Some(chunk) = chunk else { break };
+            views.extend(
+                rows_of(&spec, &encoder, labelled, chunk?.parse(isa)).into_iter().take(count - views.len()),
+            );
+        }
+        Ok(views)
+    };
+    // The files may be ones to predict for.
+    let rows = view(true).or_else(|cause| view(false).map_err(|_| cause))?;
+    if rows.is_empty() && count > 0 { Err(rows::no_rows(&shown)) } else { Ok(Preview { rows }) }
+}
+
+fn rows_of(
+    spec: &Spec,
+    encoder: &Encoder,
+    labelled: bool,
+    (batch, mut rejects): (Batch, estimo_data::Rejects),
+) -> Vec<RowView> {
+    let (examples, explained) =
+        (encoder.encode(&batch, &mut rejects), encoder.explain(spec, &batch, &mut rejects));
+    let fields = spec.columns.iter().map(|column| {
+        let (number, category) = (column.kind.number(), column.kind.category());
+        let wanted = number
+            .map(|number| (&number.field, number.date_part))
+            .or(category.map(|field| (&field.name, field.date_part)))?;
+        let is_it = |field: &Field| {
+            (&field.name, field.date_part) == wanted
+                && number.is_some() == (field.kind == estimo_data::Kind::Float)
+        };
+        encoder.schema().fields.iter().position(is_it)
+    });
+    let (fields, classes, mut next): (Vec<_>, _, _) = (fields.collect(), spec.class_names(), 0);
+    let view = |row: usize| {
+        let error = rejects.reason(row).map(|cause| cause.to_string());
+        let mut view = RowView { place: rejects.place(row), error, label: Value::Null, columns: Vec::new() };
+        if view.error.is_some() {
+            return view;
+        }
+        if labelled {
+            view.label = match (spec.model.task, examples.target(next).1) {
+                (Task::Binary | Task::Classes(_), &[class]) if class.fract() == 0.0 => {
+                    json!(classes[class as usize])
+                }
+                (_, &[value]) => number(value),
+                (_, values) => values.iter().copied().map(number).collect(),
+            };
+        }
+        next += 1;
+        for ((column, explained), field) in spec.columns.iter().zip(&explained).zip(&fields) {
+            let Some(Explained { numbers, ids }) = explained.get(row).cloned() else { continue };
+            let value =
+                field.map(|at| parsed(&batch, &batch.columns[at], row, spec.input.trim)).unwrap_or_default();
+            view.columns.push(ColumnView { name: column.name.clone(), value, numbers, ids });
+        }
+        view
+    };
+    (0..batch.rows).map(view).collect()
+}
