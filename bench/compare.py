@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import prediction
@@ -14,7 +14,7 @@ from processes import run, verdict
 BENCH = Path(__file__).resolve().parent
 CENSUS = BENCH.parent / "examples" / "census"
 WORK = BENCH / "work"
-WORKLOADS = ("census", "clicks-deep", "clicks-linear", "predict")
+WORKLOADS = ("census", "clicks-deep", "clicks-linear", "formats", "predict")
 
 
 @dataclass
@@ -122,6 +122,20 @@ def scale(options: argparse.Namespace, name: str) -> None:
         print(f"  {rows:>10,} rows{seconds:>8.2f} s{result.peak_mb:>6.0f} MB   AUC {result.auc:.4f}", flush=True)
 
 
+def formats(options: argparse.Namespace) -> None:
+    work, targets = workload("clicks-linear", options.torch), {".csv": 1.0, ".parquet": 1.0, ".tfrecord": 0.5}
+    if not work.train.with_suffix(".tfrecord").exists():
+        subprocess.run([options.tensorflow, str(BENCH / "convert_clicks.py"), str(work.train)], check=True)
+    best = dict.fromkeys(targets, 0.0)
+    for ending in list(targets) * options.rounds:
+        result = train(options.estimo, replace(work, train=work.train.with_suffix(ending)))
+        best[ending] = max(best[ending], result.examples_per_second)
+    print("\nclicks-linear by format")
+    for ending, target in targets.items():
+        ratio = best[ending] / best[".csv"]
+        print(f"  {ending[1:]:<14}{best[ending]:>12,.0f}{ratio:>10.2f}x   {target:g}x {verdict(ratio >= target)}")
+
+
 def predict(options: argparse.Namespace) -> None:
     if not options.scale:
         prediction.imported(options, WORK)
@@ -140,6 +154,8 @@ def main() -> None:
     for name in options.workloads:
         if name == "predict":
             predict(options)
+        elif name == "formats":
+            formats(options)
         elif not options.scale:
             compare(options, name)
         elif name != "census":

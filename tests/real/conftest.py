@@ -8,24 +8,43 @@ from pathlib import Path
 import pytest
 
 
+def attempt(folder, *words, **options):
+    command = [os.environ["ESTIMO"], *map(str, words)]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False, timeout=300, **options)
+
+
 @pytest.fixture
 def estimo(tmp_path):
     """Runs the command in a scratch folder and returns each line that it prints, as JSON."""
 
-    def run(*words):
-        done = subprocess.run(
-            [os.environ["ESTIMO"], *map(str, words)], cwd=tmp_path, capture_output=True, text=True, check=False
-        )
+    def run(*words, **options):
+        done = attempt(tmp_path, *words, **options)
         assert done.returncode == 0, done.stderr
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     return run
 
 
+@pytest.fixture
+def refusal(tmp_path):
+    """Runs a command that must fail, and returns its message."""
+
+    def run(*words, **options):
+        done = attempt(tmp_path, *words, **options)
+        assert done.returncode == 1 and "panicked" not in done.stderr, done.stderr
+        return done.stderr
+
+    return run
+
+
+def installed(environment):
+    script = Path(__file__).parent.parent.parent / "tools" / "make-env"
+    return subprocess.check_output([script, environment], text=True).strip()
+
+
 def run_script(environment, script, *arguments):
     """Runs a script of this folder under another environment's Python, and returns what it prints."""
-    here = Path(__file__).parent
-    folder = subprocess.check_output([here.parent.parent / "tools" / "make-env", environment], text=True).strip()
+    here, folder = Path(__file__).parent, installed(environment)
     done = subprocess.run(
         [f"{folder}/bin/python", here / script, *arguments], capture_output=True, text=True, check=False
     )

@@ -132,7 +132,10 @@ def recurrent(folder):
         hidden = tf.layers.dropout(tf.layers.batch_normalization(state.h, training=is_training), training=is_training)
         halved = tf.map_fn(lambda age: tf.cond(age > 0, lambda: age / 2, lambda: np.float32(7) + age), inputs["age"])
         table = tf.contrib.lookup.MutableHashTable(tf.string, tf.float32, 0.0, checkpoint=False)
-        halved, fill = halved + table.lookup(inputs["job"]), tf.group(table.insert(tf.constant(JOBS), tf.constant([1.0, 2.0, 3.0])))
+        halved, fill = (
+            halved + table.lookup(inputs["job"]),
+            tf.group(table.insert(tf.constant(JOBS), tf.constant([1.0, 2.0, 3.0]))),
+        )
         session.run(tf.global_variables_initializer())
         signature = tf.saved_model.signature_def_utils.predict_signature_def(
             inputs, {"hidden": hidden, "halved": halved}

@@ -2,7 +2,9 @@
 
 import base64
 import json
+import shutil
 
+import pytest
 import run_export
 import tensorflow as tf
 import twin
@@ -72,3 +74,55 @@ def test_every_model_type_with_every_serving_input(estimo, tmp_path):
             by_row({name: run_export.plain(values.numpy()) for name, values in call(**given).items()}),
             job["export"],
         )
+
+
+def test_dates_folded_words_and_a_scaled_label(estimo, tmp_path):
+    parts = ["year", "month", "day", "weekday", "hour", "days"]
+    columns = {part: {"type": "hash", "source": "when (UTC)", "date_part": part, "buckets": 997} for part in parts}
+    columns |= {
+        "trend": {"type": "numeric", "source": "when (UTC)", "date_part": "days", "default": 0, "normalize": True},
+        "case": {"type": "hash", "source": "word", "buckets": 997, "ignore_case": True},
+        "accents": {"type": "vocabulary", "source": "word", "unify_accents": True},
+        "both": {
+            "type": "hash",
+            "source": "word",
+            "buckets": 997,
+            "ignore_case": True,
+            "unify_accents": True,
+            "split": " ",
+        },
+    }
+    spec = {
+        "input": {"date_order": "mdy"},
+        "label": {"source": "y", "normalize": {"mean": 500, "std": 20}},
+        "columns": columns,
+        "model": {"type": "linear_regressor", "feature_columns": list(columns)},
+        "train": {"epochs": 20},
+    }
+    dates = [
+        "2024-02-29",
+        "1900-03-01T23:59:59Z",
+        " 2000/1/5 7:05 ",
+        "20231231",
+        "9.11.1989",
+        "1/2/2021 10:00",
+        "",
+        "NaT",
+    ]
+    words = ["Zürich", "Zu\u0308rich", "ZÜRICH ünd İz", "ΟΔΥΣΣΕΎΣ", "οδυσσεύς", "", "Việt 한국 😀 が", "ᾂ"]
+    rows = [
+        {"when (UTC)": date, "word": word, "y": 450 + 15 * at}
+        for at, (date, word) in enumerate(zip(dates, words, strict=True))
+    ]
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    [report] = estimo("train", "spec.json", "--job-dir", "job", "--train-files", "rows.jsonl", "--json")
+    ours, export = estimo("predict", "job", "--input-files", "rows.jsonl"), tmp_path / report["export_dir"]
+    job = {"export": str(export), "signature": "serving_default", "feeds": {"when (UTC)": dates, "word": words}}
+    (tmp_path / "jobs.json").write_text(json.dumps([job]))
+    for answers in (run_export.run(job), *json.loads(run_script("tf115", "run_export.py", tmp_path / "jobs.json"))):
+        assert_alike(ours, by_row(answers), "TensorFlow")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="takes a date"):
+        run_export.run(job | {"feeds": {"when (UTC)": ["2024-01-01 5:00 PM"], "word": [""]}})
+    shutil.rmtree(export / "assets.extra")
+    assert_alike(estimo("predict", export, "--input-files", "rows.jsonl"), ours, "the interpreter")

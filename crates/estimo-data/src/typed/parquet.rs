@@ -1,12 +1,13 @@
 //! Parquet files. Only the columns that a model reads are fetched and decoded.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use arrow_array::RecordBatch;
 use arrow_schema::DataType;
@@ -92,12 +93,27 @@ pub struct ParquetFile {
     groups: Vec<usize>,
 }
 
-/// The decoder panics on some damaged files.
+thread_local! {
+static IS_DECODING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The decoder panics on some damaged files. That becomes an error, and is not printed.
 fn decoded<T, E: std::fmt::Display>(name: &str, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
     let damaged =
         |cause: &str| Error::damaged(format!("{name} cannot be read as Parquet: {}", quoted(cause)));
-    let outcome = catch_unwind(AssertUnwindSafe(decode)).map_err(|_| damaged("its data is malformed"))?;
-    outcome.map_err(|cause| damaged(&cause.to_string()))
+    static HUSH: Once = Once::new();
+    HUSH.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |about| {
+            if !IS_DECODING.get() {
+                usual(about)
+            }
+        }));
+    });
+    IS_DECODING.set(true);
+    let outcome = catch_unwind(AssertUnwindSafe(decode));
+    IS_DECODING.set(false);
+    outcome.map_err(|_| damaged("its data is malformed"))?.map_err(|cause| damaged(&cause.to_string()))
 }
 
 /// Text as views, which are the quickest to decode.

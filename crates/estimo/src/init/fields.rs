@@ -321,7 +321,8 @@ impl<'a> Study<'a> {
         let parts = self.parts(split);
         let is_integer =
             split.is_some() && parts.clone().all(|part| estimo_data::parse_integer(part.as_bytes()).is_ok());
-        if let Some(separator) = split.filter(|_| parts.clone().all(|part| part.parse::<f32>().is_ok()))
+        if let Some(separator) = split
+            .filter(|_| parts.clone().all(|part| self.sample.rows[0].spelling.float(part.as_bytes()).is_ok()))
             && let Ok(length) = self
                 .filled()
                 .map(|cell| cell.split(separator).filter(|part| !part.is_empty()).count())
