@@ -125,7 +125,7 @@ def test_every_format_gives_the_same_weights_and_answers(estimo, files, tmp_path
         assert estimo("predict", "job", "--input-files", file) == answers, file.name
     for name in ("pandas.parquet", "rowsZLIB.tfrecord", "rows.csv.zst"):
         with open(files / name) as piped:
-            estimo(*train("-", f"piped {name}"), "--set", "train.cache_mb=0", stdin=piped)
+            estimo(*train("-", f"piped {name}"), stdin=piped)
         assert weights(tmp_path / f"piped {name}") == expected, name
 
 

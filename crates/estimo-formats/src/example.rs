@@ -13,20 +13,43 @@ pub struct Feature<'a> {
     list: &'a [u8],
 }
 
+const KINDS: [DataType; 3] = [DataType::String, DataType::Float, DataType::Int64];
+
+/// The first entry and what follows it, if it is as nearly all are: a name and then a list, in under 128 bytes.
+#[inline(always)]
+fn short_entry(entries: &[u8]) -> Option<(&[u8], Feature<'_>, &[u8])> {
+    let (&[0x0a, length @ ..0x80, 0x0a, name_length], rest) = entries.split_first_chunk()? else {
+        return None;
+    };
+    let (entry, rest) = rest.split_at_checked(usize::from(length).checked_sub(2)?)?;
+    let (name, entry) = entry.split_at_checked(name_length.into())?;
+    let (&[0x12, outer, kind, inner], list) = entry.split_first_chunk()? else { return None };
+    let dtype = *KINDS.get(usize::from(kind >> 3).wrapping_sub(1))?;
+    let fits = (kind & 7 == 2) & (usize::from(inner) == list.len()) & (usize::from(outer) == list.len() + 2);
+    fits.then_some((name, Feature { dtype, list }, rest))
+}
+
 /// Calls `take` with each feature's name, and its list unless it has none. Of a repeated name, the last counts.
+#[inline]
 pub fn read<'a>(
     mut example: &'a [u8],
     mut take: impl FnMut(&'a [u8], Option<Feature<'a>>),
 ) -> Result<(), Malformed> {
     while let Some(field) = wire::next_field(&mut example)? {
         let (1, Wire::Delimited(mut entries)) = field else { continue };
-        while let Some(entry) = wire::next_field(&mut entries)? {
-            let (1, Wire::Delimited(entry)) = entry else { return Err(Malformed) };
+        while !entries.is_empty() {
+            if let Some((name, feature, rest)) = short_entry(entries) {
+                take(name, Some(feature));
+                entries = rest;
+                continue;
+            }
+            let Some((1, Wire::Delimited(entry))) = wire::next_field(&mut entries)? else {
+                return Err(Malformed);
+            };
             let feature = match wire::next_field(&mut wire::find(entry, 2)?)? {
                 None => None,
                 Some((kind @ 1..=3, Wire::Delimited(list))) => {
-                    let dtype = [DataType::String, DataType::Float, DataType::Int64][kind as usize - 1];
-                    Some(Feature { dtype, list })
+                    Some(Feature { dtype: KINDS[kind as usize - 1], list })
                 }
                 Some(_) => return Err(Malformed),
             };
@@ -37,6 +60,20 @@ pub fn read<'a>(
 }
 
 impl<'a> Feature<'a> {
+    /// With no values.
+    pub const EMPTY: Self = Self { dtype: DataType::String, list: &[] };
+
+    pub fn is_empty(self) -> bool {
+        self.list.is_empty()
+    }
+
+    /// The bytes of a list that is one short field: one text, or packed numbers.
+    #[inline(always)]
+    pub fn only_field(self) -> Option<&'a [u8]> {
+        let (&[tag, length], bytes) = self.list.split_first_chunk()?;
+        ((tag == 0x0a) & (length < 0x80) & (usize::from(length) == bytes.len())).then_some(bytes)
+    }
+
     pub fn texts(mut self, mut take: impl FnMut(&'a [u8])) -> Result<(), Malformed> {
         while let Some(field) = wire::next_field(&mut self.list)? {
             let (1, Wire::Delimited(text)) = field else { return Err(Malformed) };

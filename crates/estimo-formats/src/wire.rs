@@ -12,7 +12,12 @@ pub enum Wire<'a> {
     Delimited(&'a [u8]),
 }
 
+#[inline(always)]
 pub fn varint(bytes: &mut &[u8]) -> Result<u64, Malformed> {
+    if let &[short @ ..0x80, ref rest @ ..] = *bytes {
+        *bytes = rest;
+        return Ok(short.into());
+    }
     decode_varint(bytes).map_err(|_| Malformed)
 }
 

@@ -32,10 +32,14 @@ impl Folding {
     }
 
     /// The folded word, for which `scratch` may be used.
-    #[inline]
+    #[inline(always)]
     pub fn apply<'a>(self, word: &'a [u8], scratch: &'a mut String) -> &'a [u8] {
+        if self.is_on() { self.fold(word, scratch) } else { word }
+    }
+
+    fn fold<'a>(self, word: &'a [u8], scratch: &'a mut String) -> &'a [u8] {
         let stays = |&byte: &u8| byte.is_ascii() && !(self.ignore_case && byte.is_ascii_uppercase());
-        if !self.is_on() || word.iter().all(stays) {
+        if word.iter().all(stays) {
             return word;
         }
         scratch.clear();

@@ -88,7 +88,7 @@ fn find_spec(context: &Context, path: &Path) -> Result<Spec> {
 fn learn(reading: Reading, spec: &mut Spec, files: Vec<PathBuf>) -> Result<estimo_data::Index> {
     let schema = Encoder::new(spec, true).schema().clone();
     let input = rows::input(reading.context, &spec.input, schema.clone(), true);
-    let all = reading.index(&input, files, spec.train.cache_bytes)?;
+    let all = reading.index(&input, files)?;
     let holdout = spec.eval.holdout.filter(|_| spec.input.eval_files.is_empty());
     let parts = holdout.map(|(share, seed)| all.split(share, seed)).transpose()?;
     // Bad rows are among the things to show.

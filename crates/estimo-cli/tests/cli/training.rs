@@ -182,3 +182,37 @@ fn lazy_adam_moves_only_the_rows_of_its_batch() {
     assert_close(&world.tensors("lazy")["linear/linear_model/id/weights"][..1], &[0.1], 1e-5, "lazy");
     assert_close(&world.tensors("eager")["linear/linear_model/id/weights"][..1], &[0.167], 1e-4, "eager");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn memory_does_not_grow_with_shuffled_data_that_cannot_be_read_by_ranges() {
+    let world = World::new(&[("spec.yaml", LINEAR)]);
+    let rows = people(2000, 1).split_once('\n').unwrap().1.replace('\n', &format!(",{}\n", "x".repeat(400)));
+    let header = people(0, 1).replace('\n', ",note\n");
+    let peak_mb = |copies: usize| {
+        let frames = [&header, &rows].map(|text| zstd::encode_all(text.as_bytes(), 1).unwrap());
+        world.write("train.csv", [frames[0].clone(), frames[1].repeat(copies)].concat());
+        let mut child = world
+            .training(
+                &format!("job{copies}"),
+                "--epochs 2 --batch-size 500 --threads 2 --set train.cache_mb=1",
+            )
+            .stderr(std::process::Stdio::null())
+            .stdout(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut peak = 0;
+        while child.try_wait().unwrap().is_none() {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+            peak =
+                line.map_or(peak, |line| line.trim_end_matches("kB").trim().parse::<usize>().unwrap() / 1000);
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        assert!(child.wait().unwrap().success());
+        peak
+    };
+    // About 45 MB of text, and 450.
+    let (small, large) = (peak_mb(50), peak_mb(500));
+    assert!(small > 0 && large < small + 30, "{small} MB, and then {large}");
+}

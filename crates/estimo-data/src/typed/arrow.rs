@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, GenericByteViewArray};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
 use arrow_schema::{DataType, TimeUnit};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -115,11 +115,6 @@ pub fn integers(array: &dyn Array, places: Range<usize>, out: &mut Vec<u8>) -> b
 
 /// Appends each value's text and its length. A null is empty.
 pub fn texts(array: &dyn Array, places: Range<usize>, text: &mut Vec<u8>, lengths: &mut Vec<u32>) {
-    match array.data_type() {
-        DataType::Utf8View => return views(array.as_string_view(), places, text, lengths),
-        DataType::BinaryView => return views(array.as_binary_view(), places, text, lengths),
-        _ => {}
-    }
     let spell = speller(array);
     lengths.extend(places.map(|at| {
         let start = text.len();
@@ -128,30 +123,33 @@ pub fn texts(array: &dyn Array, places: Range<usize>, text: &mut Vec<u8>, length
     }));
 }
 
-/// A view holds up to 12 bytes itself. All 12 are copied, since a copy of one size needs no branch.
-fn views<T: ByteViewType>(
-    array: &GenericByteViewArray<T>,
-    places: Range<usize>,
-    text: &mut Vec<u8>,
-    lengths: &mut Vec<u32>,
-) {
+/// Appends a byte for each value's length and then their text, if the array has views that all hold their text
+/// themselves. `text` is scratch.
+pub fn short_texts(array: &dyn Array, places: Range<usize>, text: &mut Vec<u8>, out: &mut Vec<u8>) -> bool {
     const INLINE: usize = 12;
-    let views = &array.views()[places.clone()];
-    lengths.extend(views.iter().map(|&view| view as u32));
+    let views = match array.data_type() {
+        DataType::Utf8View => &array.as_string_view().views()[places.clone()],
+        DataType::BinaryView => &array.as_binary_view().views()[places.clone()],
+        _ => return false,
+    };
+    if views.iter().fold(0, |longest, &view| longest.max(view as u32)) > INLINE as u32 {
+        return false;
+    }
+    let start = out.len();
+    out.extend(views.iter().map(|&view| view as u8));
+    let lengths = &mut out[start..];
     if let Some(nulls) = array.nulls() {
         (!&nulls.inner().slice(places.start, places.len())).set_indices().for_each(|at| lengths[at] = 0);
     }
-    let total: usize = lengths.iter().map(|&length| length as usize).sum();
-    text.resize(total + INLINE, 0);
+    text.resize(text.len().max(INLINE * views.len() + 16), 0);
     let mut end = 0;
-    for ((view, &length), at) in views.iter().zip(&*lengths).zip(places) {
-        match length as usize {
-            ..=INLINE => text[end..][..INLINE].copy_from_slice(&view.to_le_bytes()[4..]),
-            length => text[end..][..length].copy_from_slice(array.value(at).as_ref()),
-        }
-        end += length as usize;
+    // A copy of one size needs no branch.
+    for (view, &length) in views.iter().zip(&*lengths) {
+        text[end..end + 16].copy_from_slice(&(view >> 32).to_le_bytes());
+        end += usize::from(length);
     }
-    text.truncate(total);
+    out.extend(&text[..end]);
+    true
 }
 
 type Speller<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;

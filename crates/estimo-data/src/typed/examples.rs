@@ -6,13 +6,14 @@ use estimo_error::{Error, Result, nearest};
 use estimo_formats::example::{self, Feature};
 use estimo_formats::proto::DataType;
 use estimo_formats::records;
-use estimo_formats::wire::Malformed;
+use estimo_formats::wire::{self, Malformed};
 use hashbrown::{HashMap, HashSet};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Given, wanted_fields};
 use crate::cutter::Cut;
 use crate::names::{MOST_FIELDS, Names};
-use crate::{Batch, Column, Field, Kind, Rejects, Schema, Span, Spelling, Values};
+use crate::{Batch, Column, Field, Kind, MISSING_INTEGER, Rejects, Schema, Span, Spelling, Values};
 
 /// The features of one file.
 pub struct Features {
@@ -21,7 +22,58 @@ pub struct Features {
     /// Each with its slot.
     fields: Vec<(Field, usize)>,
     /// A number for each feature that is read.
-    slots: HashMap<Vec<u8>, usize>,
+    slots: Slots,
+}
+
+/// Looking a name up is most of the work on a record, so the table is made for it.
+struct Slots {
+    count: usize,
+    /// Each name with its key and its slot, at or after the place that its key gives. Most places are empty.
+    places: Vec<(u64, usize, Box<[u8]>)>,
+}
+
+impl Slots {
+    fn new(slots: HashMap<Vec<u8>, usize>) -> Self {
+        let count = slots.len();
+        let mut table =
+            Self { count, places: vec![(0, count, Box::default()); (16 * count).next_power_of_two()] };
+        for (name, slot) in slots {
+            let key = Self::key(&name, &[&name[..], &[0; 8]].concat());
+            let at = table.place(key, &name);
+            table.places[at] = (key, slot, name.into());
+        }
+        table
+    }
+
+    /// The name itself with its length, if that fits, or else a hash. `onward` starts with the name.
+    #[inline(always)]
+    fn key(name: &[u8], onward: &[u8]) -> u64 {
+        match onward.first_chunk().filter(|_| name.len() < 8) {
+            Some(&bytes) => {
+                u64::from_le_bytes(bytes) & ((1 << (8 * name.len())) - 1) | (name.len() as u64) << 56
+            }
+            None => xxh3_64(name) | 1 << 63,
+        }
+    }
+
+    #[inline(always)]
+    fn place(&self, key: u64, name: &[u8]) -> usize {
+        let mut at = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize;
+        loop {
+            at &= self.places.len() - 1;
+            let (known, slot, word) = &self.places[at];
+            if *known == key && (name.len() < 8 || **word == *name) || *slot == self.count {
+                return at;
+            }
+            at += 1;
+        }
+    }
+
+    /// `count` for a name that is not read.
+    #[inline(always)]
+    fn of(&self, name: &[u8], onward: &[u8]) -> usize {
+        self.places[self.place(Self::key(name, onward), name)].1
+    }
 }
 
 fn malformed(_: Malformed) -> Error {
@@ -60,7 +112,7 @@ impl Features {
             let slot = *slots.entry(name.clone().into_bytes()).or_insert(next);
             fields.push((field, slot));
         }
-        Ok(Self { names, fields, slots })
+        Ok(Self { names, fields, slots: Slots::new(slots) })
     }
 
     pub fn parse(
@@ -70,26 +122,22 @@ impl Features {
         spelling: Spelling,
         mut rejects: Rejects,
     ) -> (Batch, Rejects) {
-        let mut builders: Vec<Builder> =
-            self.fields.iter().map(|(field, _)| Builder::new(field, cut.rows)).collect();
+        let length = text.len();
+        // So that eight bytes can be read at any name.
+        text.extend([0; 8]);
         let mut scratch = Scratch {
             source: text.as_ptr_range(),
             spelled: Vec::new(),
             floats: Vec::new(),
             integers: Vec::new(),
         };
-        // A writer keeps one order, so the last record's names are the best guess.
-        let (mut found, mut order) = (vec![None; self.slots.len()], Vec::<(&[u8], Option<usize>)>::new());
-        for (row, record) in records::split(&text).take(cut.rows).enumerate() {
-            found.fill(None);
-            let mut at = 0;
-            let take = |name, feature| {
-                if order.get(at).is_none_or(|(guess, _)| *guess != name) {
-                    order.resize(order.len().max(at + 1), (&[], None));
-                    order[at] = (name, self.slots.get(name).copied());
-                }
-                order[at].1.into_iter().for_each(|slot| found[slot] = feature);
-                at += 1;
+        // By slot and then by row, so that a column is made in one loop. The last slot takes what is not read.
+        let (rows, stride) = (cut.rows, cut.rows | 1);
+        let mut found = vec![Feature::EMPTY; (self.slots.count + 1) * stride];
+        for (row, record) in records::split(&text[..length]).take(rows).enumerate() {
+            let take = |name: &[u8], feature: Option<_>| {
+                let onward = if name.is_empty() { &text } else { &text[scratch.span(name).start as usize..] };
+                found[self.slots.of(name, onward) * stride + row] = feature.unwrap_or(Feature::EMPTY);
             };
             let damaged = || {
                 let offset = cut.offset + scratch.span(record).start as u64;
@@ -101,29 +149,74 @@ impl Features {
             {
                 rejects.reject(row, None, cause);
             }
-            for ((field, slot), builder) in self.fields.iter().zip(&mut builders) {
+        }
+        let given = self.fields.iter().map(|(field, slot)| {
+            let features = &found[slot * stride..][..rows];
+            if let Some(values) = singles(features, field, &scratch) {
+                return Given { column: Column { values, offsets: None }, is_numeric: false };
+            }
+            let mut builder = Builder::new(field, rows);
+            for (row, feature) in features.iter().enumerate() {
                 if let Some(Err(cause)) =
-                    found[*slot].map(|feature| builder.push(feature, field, spelling, &mut scratch))
+                    (!feature.is_empty()).then(|| builder.push(*feature, field, spelling, &mut scratch))
                 {
                     rejects.reject(row, Some(&field.name), cause);
                 }
                 builder.end_row();
             }
-        }
-        let rows = builders.first().map_or(cut.rows, |builder| builder.offsets.len() - 1);
-        text.extend(scratch.spelled);
-        let columns = builders.into_iter().zip(&self.fields).map(|(builder, (field, _))| {
-            let Builder { values, offsets, is_numeric } = builder;
-            Given { column: Column { values, offsets: Some(offsets) }, is_numeric }.into_column(
-                &mut text,
-                rows,
-                field,
-                spelling,
-                &mut rejects,
-            )
+            Given {
+                column: Column { values: builder.values, offsets: Some(builder.offsets) },
+                is_numeric: builder.is_numeric,
+            }
         });
-        let columns = columns.collect();
+        let given: Vec<Given> = given.collect();
+        text.extend(scratch.spelled);
+        let columns = given.into_iter().zip(&self.fields);
+        let columns = columns
+            .map(|(given, (field, _))| given.into_column(&mut text, rows, field, spelling, &mut rejects))
+            .collect();
         (Batch { rows, text, columns }, rejects)
+    }
+}
+
+/// The fast way, for a field whose features each have one short value of a type that it takes, or none.
+fn singles(features: &[Feature], field: &Field, scratch: &Scratch) -> Option<Values> {
+    #[inline(always)]
+    fn all<T: Copy>(
+        features: &[Feature],
+        missing: T,
+        value: impl Fn(DataType, &[u8]) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        // Which are missing cannot be predicted, so the others are listed first, without a branch.
+        let (mut values, mut filled, mut count) =
+            (vec![missing; features.len()], vec![0u32; features.len() + 1], 0);
+        for (row, feature) in features.iter().enumerate() {
+            (filled[count], count) = (row as u32, count + usize::from(!feature.is_empty()));
+        }
+        for &row in &filled[..count] {
+            let feature = features[row as usize];
+            values[row as usize] = value(feature.dtype, feature.only_field()?)?;
+        }
+        Some(values)
+    }
+    let integer =
+        |mut bytes: &[u8]| wire::varint(&mut bytes).ok().filter(|_| bytes.is_empty()).map(|bits| bits as i64);
+    match field.kind {
+        _ if field.split.is_some() => None,
+        Kind::Float if field.is_number() => all(features, f32::NAN, |dtype, bytes| match dtype {
+            DataType::Float => bytes.try_into().ok().map(f32::from_le_bytes),
+            DataType::Int64 => integer(bytes).map(|integer| integer as f32),
+            _ => None,
+        })
+        .map(Values::Floats),
+        Kind::Integer if field.is_number() => {
+            all(features, MISSING_INTEGER, |dtype, bytes| integer(bytes).filter(|_| dtype == DataType::Int64))
+                .map(Values::Integers)
+        }
+        _ => all(features, Span::default(), |dtype, bytes| {
+            (dtype == DataType::String).then(|| scratch.span(bytes))
+        })
+        .map(Values::Text),
     }
 }
 

@@ -66,6 +66,7 @@ impl Packer {
         let form = match field.kind {
             Kind::Float if takes_numbers && arrow::floats(&*values, places.clone(), out) => FLOATS,
             Kind::Integer if takes_numbers && arrow::integers(&*values, places.clone(), out) => INTEGERS,
+            _ if arrow::short_texts(&*values, places.clone(), &mut self.text, out) => SHORT_TEXT,
             _ => self.pack_text(&*values, places.clone(), out),
         };
         if out.len() > LARGEST_CHUNK {

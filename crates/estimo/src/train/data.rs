@@ -14,7 +14,9 @@ use crate::Context;
 use crate::rows::{self, Faults};
 
 /// The chunks that the statistics come from.
-const SAMPLED_CHUNKS: usize = 16;
+const SAMPLED_CHUNKS: usize = 10;
+/// Of files that cannot be read by ranges. The rest goes to a temporary file, which is no slower than fresh memory.
+const SPOOLED_IN_MEMORY: u64 = 16 << 20;
 
 /// Some files, and where their chunks are.
 pub struct Data {
@@ -31,10 +33,10 @@ pub struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// `memory` is for the rows of files that cannot be read by ranges.
-    pub fn index(self, input: &Input, files: Vec<PathBuf>, memory: u64) -> Result<Data> {
-        let index =
-            Index::build(input, &files, self.pool, memory, |rows| self.context.reading("reading", rows))?;
+    pub fn index(self, input: &Input, files: Vec<PathBuf>) -> Result<Data> {
+        let index = Index::build(input, &files, self.pool, SPOOLED_IN_MEMORY, |rows| {
+            self.context.reading("reading", rows)
+        })?;
         if index.rows() == 0 {
             Err(rows::no_rows(&files))
         } else {

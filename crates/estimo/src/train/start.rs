@@ -64,11 +64,11 @@ pub fn start(trainer: &Trainer) -> Result<TrainReport> {
     let mut watch = Stopwatch::start();
     let schema = Encoder::new(&spec, true).schema().clone();
     let input = rows::input(context, &spec.input, schema.clone(), true);
-    let (reading, memory) = (Reading { context, pool, isa }, spec.train.cache_bytes);
-    let (mut train, mut eval) = (reading.index(&input, train_files, memory)?, None);
+    let reading = Reading { context, pool, isa };
+    let (mut train, mut eval) = (reading.index(&input, train_files)?, None);
     if !eval_files.is_empty() {
         let input = rows::input(context, &spec.input, schema.clone(), false);
-        eval = Some(watch.without(|| reading.index(&input, eval_files, memory / 4))?);
+        eval = Some(watch.without(|| reading.index(&input, eval_files))?);
     } else if let Some((share, seed)) = spec.eval.holdout {
         let [rest, held] = train.split(share, seed)?;
         context.note(format!(
