@@ -45,6 +45,28 @@ fn invalid(cause: serde_json::Error) -> Error {
     Error::data(format!("this is not a valid instance: {text}"))
 }
 
+/// Python writes a missing number as `NaN`, which is not JSON.
+fn without_nan(instance: &[u8]) -> Option<Vec<u8>> {
+    let (mut out, mut rest, mut is_quoted) = (Vec::with_capacity(instance.len() + 8), instance, false);
+    while !rest.is_empty() {
+        let (taken, given): (_, &[u8]) = match rest {
+            [b'\\', _, ..] => (2, &rest[..2]),
+            [b'N', b'a', b'N', ..] if !is_quoted => (3, b"null"),
+            _ => (1, &rest[..1]),
+        };
+        is_quoted ^= given == b"\"";
+        out.extend(given);
+        rest = &rest[taken..];
+    }
+    Some(out).filter(|out| out.len() > instance.len())
+}
+
+fn mended(instance: &[u8]) -> Cow<'_, [u8]> {
+    memchr::memmem::find(instance, b"NaN")
+        .and_then(|_| without_nan(instance))
+        .map_or(instance.into(), Cow::Owned)
+}
+
 /// The instances of a request, `{"instances": [...]}`, each on a line of its own.
 pub fn request_lines(request: &[u8]) -> Result<Vec<u8>> {
     let shape = "a request is {\"instances\": [...]}; for one instance a line, use --json-instances";
@@ -72,8 +94,11 @@ fn as_lines(instances: &[&RawValue]) -> Vec<u8> {
 /// The names of these instances' members, each with whether it is ever an object or a list of them.
 pub fn member_names<'a>(instances: impl Iterator<Item = &'a [u8]>) -> Vec<(String, bool)> {
     let (mut names, mut places) = (Vec::new(), hashbrown::HashMap::new());
-    for (name, value) in
-        instances.filter_map(|instance| serde_json::from_slice(instance).ok()).flat_map(|Members(all)| all)
+    let instances: Vec<_> = instances.map(mended).collect();
+    for (name, value) in instances
+        .iter()
+        .filter_map(|instance| serde_json::from_slice(instance).ok())
+        .flat_map(|Members(all)| all)
     {
         let at = *places.entry(name.clone()).or_insert_with(|| {
             names.push((name.into_owned(), false));
@@ -101,7 +126,8 @@ pub fn parse(instances: &[&[u8]], fields: &[Field], spelling: Spelling, rejects:
     let start = |field: &Field| Cells { spans: Vec::new(), offsets: field.split.as_ref().map(|_| vec![0]) };
     let mut columns: Vec<Cells> = fields.iter().map(start).collect();
     for (row, instance) in instances.iter().enumerate() {
-        let members = serde_json::from_slice(instance).unwrap_or_else(|cause| {
+        let instance = mended(instance);
+        let members = serde_json::from_slice(&instance).unwrap_or_else(|cause| {
             rejects.reject(row, None, invalid(cause));
             Members(Vec::new())
         });

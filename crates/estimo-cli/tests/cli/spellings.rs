@@ -41,7 +41,7 @@ fn each_gives_the_weights_of_the_clean_file() {
         CLEAN.replace("2024-03-31", "3/31/24 5:00 PM").replace("2024-02-01", "2/1/24"),
         "  y  a      id town   day\n  1  1234.5  1 Zürich 2024-03-31\n  0  NA     20 Köln   2024-02-01\n  1  2       3 Oslo   NA\n".into(),
         r#"{"a": 1234.5, "id": 1, "town": "Zürich", "day": "2024-03-31T10:00:00Z", "y": true}
-{"id": 20.0, "town": "K\u00f6ln", "day": "2024-02-01", "y": false}
+{"a": NaN, "id": 20.0, "town": "K\u00f6ln", "day": "2024-02-01", "y": false}
 {"a": "2", "id": 3, "town": "Oslo", "day": null, "y": 1}"#.into(),
     ];
     files.extend(texts.map(String::into_bytes));

@@ -80,6 +80,18 @@ fn is_named_as_id(name: &str) -> bool {
             .any(|thing| word.strip_suffix("id") == Some(thing))
 }
 
+/// Such as `$5`, `5%` or `5 kg`.
+fn has_unit(cell: &str) -> bool {
+    let number = cell
+        .rsplit_once(' ')
+        .filter(|(_, unit)| unit.chars().all(char::is_alphabetic))
+        .map_or(cell, |(number, _)| number);
+    let number = number.trim_matches(['$', '€', '£', '¥', '%', ' ', '\u{a0}']);
+    !number.is_empty()
+        && number.len() < cell.len()
+        && number.chars().all(|letter| letter.is_ascii_digit() || "-., ".contains(letter))
+}
+
 impl<'a> Study<'a> {
     fn filled(&self) -> impl Iterator<Item = &'a str> + Clone + '_ {
         self.cells.iter().copied().filter(|cell| !is_missing(cell.as_bytes()))
@@ -114,7 +126,20 @@ impl<'a> Study<'a> {
         let (odd, distinct) =
             (wrong.iter().map(|(cell, _)| cell).unique().count(), self.filled().unique().count());
         if 20 * wrong.len() > self.filled().count() || 20 * odd > distinct {
-            if let Some((cell, _)) = wrong.first().filter(|_| 10 * odd < distinct && distinct > 20) {
+            let is_date = |cell: &&str| Moment::readings(cell.as_bytes()) != [None; 2];
+            if let Some(cell) = self
+                .filled()
+                .find(|cell| !is_date(cell))
+                .filter(|_| 10 * self.filled().filter(is_date).count() >= 9 * self.filled().count())
+            {
+                self.warnings.push(format!(
+                    "{} is taken for words, not dates, because of cells such as {}",
+                    quoted(self.name),
+                    quoted(cell)
+                ));
+            } else if let Some((cell, _)) = wrong.first().filter(|_| {
+                distinct > 20 && (10 * odd < distinct || wrong.iter().all(|(cell, _)| has_unit(cell)))
+            }) {
                 self.warnings.push(format!(
                     "{} is taken for words, not numbers, because of cells such as {}",
                     quoted(self.name),
