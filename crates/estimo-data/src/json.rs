@@ -93,8 +93,8 @@ fn as_lines(instances: &[&RawValue]) -> Vec<u8> {
 
 /// The names of these instances' members, each with whether it is ever an object or a list of them.
 pub fn member_names<'a>(instances: impl Iterator<Item = &'a [u8]>) -> Vec<(String, bool)> {
-    let (mut names, mut places) = (Vec::new(), hashbrown::HashMap::new());
     let instances: Vec<_> = instances.map(mended).collect();
+    let (mut names, mut places) = (Vec::new(), hashbrown::HashMap::new());
     for (name, value) in instances
         .iter()
         .filter_map(|instance| serde_json::from_slice(instance).ok())
