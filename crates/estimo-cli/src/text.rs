@@ -45,7 +45,7 @@ pub fn evaluation(evaluation: &Evaluation) -> String {
 }
 
 fn main_metrics(metrics: &Metrics) -> String {
-    let main = metrics.iter().filter(|(name, _)| ["accuracy", "auc", "average_loss"].contains(name));
+    let main = metrics.iter().filter(|(name, _)| ["accuracy", "auc", "average_loss", "bleu"].contains(name));
     main.map(|(name, value)| format!("{name} {}", number(value))).collect::<Vec<_>>().join(", ")
 }
 

@@ -38,6 +38,8 @@ pub struct Input {
     pub format: Format,
     pub options: TextOptions,
     pub schema: Arc<Schema>,
+    /// If set, it is read in place of any files.
+    pub table: Option<crate::Table>,
 }
 
 pub(crate) enum Rows {
@@ -80,7 +82,7 @@ fn json_fields(head: &[u8], is_all: bool, schema: &Schema) -> Vec<Field> {
 
 impl OpenFile {
     pub fn new(input: &Input, path: &Path) -> Result<Self> {
-        let (Input { storage, format, options, schema }, name) = (input, name_of(path));
+        let (Input { storage, format, options, schema, .. }, name) = (input, name_of(path));
         let source = Source::open(storage, path, options.encoding)?;
         let (mut version, mut spelling, placed) =
             (source.version, options.spelling.for_programs(), |cause: Error| cause.at(&name));
@@ -176,14 +178,21 @@ pub struct Chunks {
     input: Input,
     paths: std::vec::IntoIter<PathBuf>,
     open: Option<OpenFile>,
+    of_table: Option<Box<dyn Iterator<Item = Result<Chunk>> + Send>>,
 }
 
 impl Chunks {
     pub fn new(input: Input, paths: Vec<PathBuf>) -> Self {
-        Self { input, paths: paths.into_iter(), open: None }
+        Self { input, paths: paths.into_iter(), open: None, of_table: None }
     }
 
     fn advance(&mut self) -> Result<Option<Chunk>> {
+        if let Some(table) = self.input.table.take() {
+            self.of_table = Some(table.chunks(&self.input)?);
+        }
+        if let Some(chunks) = &mut self.of_table {
+            return chunks.next().transpose();
+        }
         loop {
             if let Some(file) = &mut self.open {
                 let origin = Arc::clone(&file.origin);
@@ -201,6 +210,8 @@ impl Iterator for Chunks {
     type Item = Result<Chunk>;
 
     fn next(&mut self) -> Option<Result<Chunk>> {
-        self.advance().inspect_err(|_| (self.paths, self.open) = Default::default()).transpose()
+        self.advance()
+            .inspect_err(|_| (self.paths, self.open, self.of_table) = Default::default())
+            .transpose()
     }
 }

@@ -14,7 +14,7 @@ use crate::chunk::{Layout, Origin};
 use crate::cutter::Cut;
 use crate::files::{OpenFile, Rows};
 use crate::spool::{Spool, Spooled};
-use crate::typed::ParquetFile;
+use crate::typed::{ParquetFile, Slice};
 use crate::{CHUNK_ROWS, Chunk, Input};
 
 /// Where each chunk of some files lies. It takes about a sixth of a byte for each row.
@@ -37,6 +37,8 @@ struct Entry {
     cut: Cut,
     /// `None` if the file itself has it.
     spooled: Option<Spooled>,
+    /// Set if a table has it.
+    slice: Option<Box<Slice>>,
     rows_before: u64,
 }
 
@@ -65,7 +67,13 @@ impl Part {
 
 impl Entries {
     fn push(&mut self, origin: &Arc<Origin>, (cut, spooled, hash): (Cut, Option<Spooled>, u64)) {
-        self.entries.push(Entry { origin: Arc::clone(origin), cut, spooled, rows_before: self.rows });
+        self.entries.push(Entry {
+            origin: Arc::clone(origin),
+            cut,
+            spooled,
+            slice: None,
+            rows_before: self.rows,
+        });
         (self.rows, self.fingerprint) = (self.rows + cut.rows as u64, concatenate(self.fingerprint, hash));
     }
 
@@ -108,6 +116,14 @@ impl Index {
     ) -> Result<Self> {
         let (storage, spool) = (input.storage.clone(), Arc::new(Spool::new(memory)));
         let mut all = Entries { storage, entries: Vec::new(), spool, rows: 0, fingerprint: 0 };
+        let slices =
+            input.table.iter().map(|table| table.slices(input)).next().transpose()?.unwrap_or_default();
+        let hash = |slice: Slice| slice.chunk().map(|chunk| (xxh3_64(&chunk.bytes), slice));
+        for hashed in pool.pipeline(slices.into_iter(), 4 * pool.threads(), hash) {
+            let (hash, slice) = hashed?;
+            all.push(slice.origin(), (slice.cut, None, hash));
+            all.entries.last_mut().into_iter().for_each(|entry| entry.slice = Some(Box::new(slice.clone())));
+        }
         for path in paths {
             let mut file = OpenFile::new(input, path)?;
             let origin = Arc::clone(&file.origin);
@@ -159,10 +175,11 @@ impl Index {
     }
 
     pub fn read(&self, number: usize) -> Result<Chunk> {
-        let entry @ Entry { origin, cut, spooled, .. } = &self.all.entries[number];
-        let bytes = match spooled {
-            Some(spooled) => self.all.spool.get(spooled)?,
-            None => {
+        let entry @ Entry { origin, cut, spooled, slice, .. } = &self.all.entries[number];
+        let bytes = match (spooled, slice) {
+            (Some(spooled), _) => self.all.spool.get(spooled)?,
+            (_, Some(slice)) => slice.chunk()?.bytes,
+            _ => {
                 // Opened each time, so that thousands of files need no more descriptors than one.
                 let (file, mut bytes) = (self.all.storage.open(&origin.path)?, vec![0; cut.length]);
                 if file.version() != origin.version {

@@ -32,3 +32,4 @@ pub use schema::{Field, Kind, Schema};
 pub use source::read_text;
 pub use spelling::Spelling;
 pub use text::{Header, TextOptions, WHITESPACE};
+pub use typed::{Batches, Table};

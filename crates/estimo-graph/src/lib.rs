@@ -1,6 +1,6 @@
 //! Internal to estimo: one graph form, its interpreter, and the files that it is read from and written to.
 //!
-//! A [`Function`] is a list of nodes with TensorFlow's ops. Importers make one, passes simplify it, and a
+//! A [`Function`] is a list of nodes with TensorFlow's ops. Importers and the builder make one, passes simplify it, and a
 //! [`Signature`] runs it. Models are untrusted: every op checks its operands and the size of its result.
 
 /// Fails with this message.
@@ -23,6 +23,7 @@ macro_rules! ensure {
 #[macro_use]
 mod tensor;
 
+pub mod build;
 mod graph;
 mod ops;
 pub mod paddle;

@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 
 use estimo_error::Result;
-use estimo_kernels::Isa;
+use estimo_kernels::{Isa, Pool};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -28,6 +28,8 @@ pub trait Files {
 #[derive(Default)]
 pub struct Run<'a> {
     pub files: Option<&'a dyn Files>,
+    /// For the ops of training, which share out their work.
+    pub pool: Option<&'a Pool>,
     pub warnings: RefCell<Vec<String>>,
     iterations: Cell<u64>,
 }
@@ -35,6 +37,10 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn with_files(files: &'a dyn Files) -> Self {
         Self { files: Some(files), ..Self::default() }
+    }
+
+    pub fn on(pool: &'a Pool) -> Self {
+        Self { pool: Some(pool), ..Self::default() }
     }
 
     pub fn count_iteration(&self) -> Result<()> {

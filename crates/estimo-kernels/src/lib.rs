@@ -11,6 +11,7 @@ mod buffer;
 mod gemm;
 pub mod hashing;
 mod isa;
+pub mod lanes;
 mod matrix;
 mod pipeline;
 mod pool;

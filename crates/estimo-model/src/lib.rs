@@ -3,18 +3,17 @@
 pub mod blueprint;
 pub mod checkpoint;
 mod curves;
+pub mod custom;
 pub mod encode;
 pub mod examples;
 pub mod export;
 pub mod folding;
 mod head;
 pub mod metrics;
-mod model;
 pub mod net;
 mod old_names;
 pub mod outputs;
 pub mod skew;
 pub mod spec;
+pub mod translator;
 pub mod warm_start;
-
-pub use model::{Canned, Model};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use estimo_data::Chunk;
+use estimo_data::{Chunk, Table};
 use estimo_error::{Error, Result};
 use estimo_kernels::{Isa, Pool};
 use estimo_model::encode::Encoder;
@@ -50,6 +50,23 @@ pub struct Evaluation {
     pub groups: Vec<Group>,
 }
 
+impl Evaluation {
+    pub(crate) fn of(
+        global_step: u64,
+        examples: u64,
+        skipped_rows: u64,
+        metrics: Vec<(String, Option<f64>)>,
+    ) -> Self {
+        Self {
+            global_step,
+            examples,
+            skipped_rows,
+            metrics: Metrics(metrics.into_iter().collect()),
+            groups: Vec::new(),
+        }
+    }
+}
+
 /// The rows that have one value in a field.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -77,6 +94,7 @@ pub enum TaskKind {
 #[must_use]
 pub struct EvalRequest {
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) table: Option<Table>,
     pub(crate) steps: Option<u64>,
     pub(crate) label: Option<String>,
     pub(crate) by: Option<String>,
@@ -88,6 +106,11 @@ impl EvalRequest {
     /// On every row of these files, folders or glob patterns.
     pub fn files(files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { files: files.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// On every row of a table.
+    pub fn table(table: Table) -> Self {
+        Self { table: Some(table), ..Self::default() }
     }
 
     /// Stops after this many batches.

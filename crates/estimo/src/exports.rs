@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use estimo_error::{Error, Result, is_url};
-use estimo_formats::bundle::write_bundle;
+use estimo_formats::bundle::{BundleWriter, write_bundle};
 use estimo_graph::tensorflow::{GRAPH_FILE, LARGEST_GRAPH, VARIABLES};
-use estimo_model::Model;
-use estimo_model::spec::{Draft, Serving, Spec};
+use estimo_model::spec::Draft;
 use estimo_storage::Storage;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -26,6 +25,14 @@ pub struct Exported {
     pub export_dir: PathBuf,
     /// The steps that the model was trained for.
     pub global_step: u64,
+}
+
+/// An export, but for its variables.
+#[derive(Default)]
+pub struct Contents {
+    pub graph: Vec<u8>,
+    /// `None` for one that estimo runs by its graph, as any other program does.
+    pub spec: Option<String>,
 }
 
 /// What an export says of itself.
@@ -69,28 +76,27 @@ pub fn versions(storage: &Storage, base: &Path) -> Result<Vec<(u64, PathBuf)>> {
 pub fn write(
     storage: &Storage,
     base: &Path,
-    model: &impl Model,
-    (spec, serving): (&Spec, &Serving),
     global_step: u64,
     best: Option<Score>,
+    fill: impl FnOnce(&mut BundleWriter) -> Result<Contents>,
 ) -> Result<PathBuf> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let folder = base.join(
         numbered(storage, base)?.map(|(number, _)| number.saturating_add(1)).fold(now, u64::max).to_string(),
     );
-    let (spec, mut graph) = (spec.for_export(serving), Vec::new());
+    let mut contents = Contents::default();
     storage.put_folder(&folder, |folder| {
         write_bundle(storage, &folder.join(VARIABLES), |variables| {
-            model.export(&spec, global_step, variables).map(|bytes| graph = bytes)
+            fill(variables).map(|rest| contents = rest)
         })?;
-        let yaml = spec.to_yaml();
+        let Contents { graph, spec } = contents;
         let record = Record {
             version: VERSION,
             global_step,
-            checksums: [checksum(&graph), checksum(yaml.as_bytes())],
+            checksums: [checksum(&graph), checksum(spec.as_deref().unwrap_or_default().as_bytes())],
             best,
         };
-        storage.put_bytes(&folder.join(SPEC), yaml.as_bytes())?;
+        spec.iter().try_for_each(|yaml| storage.put_bytes(&folder.join(SPEC), yaml.as_bytes()))?;
         storage.put_bytes(&folder.join(RECORD), serde_json::json!(record).to_string().as_bytes())?;
         storage.put_bytes(&folder.join(GRAPH_FILE), &graph)
     })?;

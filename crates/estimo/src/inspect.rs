@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use estimo_data::{Field, Kind};
-use estimo_error::{ErrorKind, Result};
+use estimo_error::{Error, ErrorKind, Result, offer, quoted};
 use estimo_formats::bundle::Bundle;
 use estimo_graph::paddle::PaddleModel;
 use estimo_graph::tensorflow::SavedModel;
@@ -12,7 +12,7 @@ use estimo_kernels::Isa;
 use estimo_model::blueprint::Blueprint;
 use estimo_model::encode::Encoder;
 use estimo_model::outputs::Outputs;
-use estimo_model::spec::{ColumnKind, Draft, Normalize, Spec};
+use estimo_model::spec::{ColumnKind, Draft, Family, Normalize, Spec};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -118,18 +118,39 @@ pub fn inspect(context: &Context, path: impl AsRef<Path>) -> Result<Inspection> 
         Ok(Located::Export(folder)) => return describe_export(context, folder),
         Ok(Located::Paddle(program)) => return describe_paddle(context, program),
         Err(_) if storage.is_file(path)? => {
-            return Ok(Inspection {
-                kind: "spec".into(),
-                ..describe(&Draft::from_file(storage, path)?.check(storage)?)
-            });
+            let draft = Draft::from_file(storage, path)?;
+            let described = if draft.family() == Family::Canned {
+                describe(&draft.check(storage)?)
+            } else {
+                describe_graph(&draft)?
+            };
+            return Ok(Inspection { kind: "spec".into(), ..described });
         }
         Err(cause) => return Err(cause),
     };
     let bundle = folder.load(context, chosen.as_deref(), Ok)?;
     let names =
         folder.checkpoints()?.into_iter().filter_map(|prefix| Some(prefix.file_name()?.to_str()?.to_owned()));
-    let described = match folder.spec()? {
-        Some(spec) => Inspection { kind: "job".into(), ..describe(&spec) },
+    let described = match folder.draft()? {
+        Some(draft) if draft.family() == Family::Canned => {
+            Inspection { kind: "job".into(), ..describe(&draft.check(storage)?) }
+        }
+        Some(draft) => {
+            let mut described =
+                Inspection { kind: "job".into(), variables: tensors(&bundle), ..describe_graph(&draft)? };
+            described
+                .variables
+                .retain(|variable| variable.dtype == "float32" && !variable.name.starts_with("training/"));
+            if draft.family() == Family::Custom
+                && let Ok(Some(model)) = crate::Predictor::load_in(context.clone(), path)?.graph()
+            {
+                let (inputs, example) = imported::sample(model.signature());
+                (described.inputs, described.example_instance) = (inputs, Some(example));
+                described.outputs =
+                    model.signature().info.outputs.iter().map(|output| output.name.clone()).collect();
+            }
+            described
+        }
         None => {
             Inspection { kind: "checkpoint".into(), variables: tensors(&bundle), ..Inspection::default() }
         }
@@ -141,9 +162,60 @@ pub fn inspect(context: &Context, path: impl AsRef<Path>) -> Result<Inspection> 
     })
 }
 
+/// The shape and the values of a variable of floats, in a job folder's newest checkpoint or in an export.
+pub fn read_variable(
+    context: &Context,
+    model: impl AsRef<Path>,
+    name: &str,
+) -> Result<(Vec<usize>, Vec<f32>)> {
+    let (folder, chosen) = match locate(&context.storage, model.as_ref())? {
+        Located::Job(folder, chosen) => (folder, chosen),
+        Located::Export(folder) | Located::Paddle(folder) => (
+            JobFolder::new(&context.storage, &folder),
+            Some(folder.join(estimo_graph::tensorflow::VARIABLES)),
+        ),
+    };
+    folder.load(context, chosen.as_deref(), |bundle| {
+        let lacking = || {
+            Error::model(format!("the model has no variable {}", quoted(name)))
+                .with_hint(offer(name, bundle.tensors().keys().map(String::as_str)))
+        };
+        let (shape, mut all) = (bundle.tensors().get(name).ok_or_else(lacking)?.shape.clone(), Vec::new());
+        bundle.read_rows(name, |_, values| all.extend(values)).map(|()| (shape, all))
+    })
+}
+
+/// What the spec of a custom model or a translator tells.
+fn describe_graph(draft: &Draft) -> Result<Inspection> {
+    if draft.check_graph()?.translator.is_none() {
+        return Ok(Inspection { model_type: Some("custom".into()), ..Inspection::default() });
+    }
+    Ok(Inspection {
+        model_type: Some("translator".into()),
+        inputs: vec![FieldInfo {
+            name: "source".into(),
+            dtype: "string".into(),
+            split: None,
+            optional: false,
+        }],
+        outputs: ["translation", "translations", "scores"].map(String::from).into(),
+        example_instance: Some(json!({"source": "text"})),
+        ..Inspection::default()
+    })
+}
+
 fn describe_export(context: &Context, folder: PathBuf) -> Result<Inspection> {
     let (storage, model) = (&context.storage, SavedModel::open(&context.storage, &folder)?);
     let described = match exports::read_own(storage, &folder)? {
+        Some((draft, record)) if draft.family() != Family::Canned => {
+            let variables = model.variables()?.as_ref().map(tensors).unwrap_or_default();
+            Inspection {
+                kind: "export".into(),
+                global_step: Some(record.global_step),
+                variables,
+                ..describe_graph(&draft)?
+            }
+        }
         Some((draft, record)) => {
             let spec = draft.check(storage)?;
             let mut described = Inspection {

@@ -6,11 +6,13 @@ use estimo_data::read_text;
 use estimo_error::{Error, ErrorKind, Result};
 use estimo_formats::bundle::{Bundle, BundleWriter, index_path, write_bundle};
 use estimo_formats::checkpoint_list;
-use estimo_model::spec::{Draft, Spec};
+use estimo_model::custom::Traced;
+use estimo_model::spec::{Draft, Family, Spec};
 use estimo_storage::Storage;
 
 use crate::Context;
 
+const GRAPHS_FILE: &str = "graphs.json";
 pub const SPEC_FILE: &str = "spec.yaml";
 const SPEC_HEADING: &str = "# Written by estimo: the spec that this folder's model was trained with.\n";
 const PREFIX: &str = "model.ckpt-";
@@ -69,8 +71,12 @@ impl JobFolder {
         Ok(draft.is_resolved().then_some(draft))
     }
 
+    /// That of a canned model.
     pub fn spec(&self) -> Result<Option<Spec>> {
-        self.draft()?.map(|draft| draft.check(&self.storage)).transpose()
+        self.draft()?
+            .filter(|draft| draft.family() == Family::Canned)
+            .map(|draft| draft.check(&self.storage))
+            .transpose()
     }
 
     /// Whether the spec's name is taken by a file that is the user's own.
@@ -78,8 +84,22 @@ impl JobFolder {
         Ok(self.storage.is_file(&self.path.join(SPEC_FILE))? && self.draft()?.is_none())
     }
 
-    pub fn write_spec(&self, spec: &Spec) -> Result<()> {
-        let (path, text) = (self.path.join(SPEC_FILE), SPEC_HEADING.to_owned() + &spec.to_yaml());
+    pub fn write_spec(&self, yaml: &str) -> Result<()> {
+        self.write_text(SPEC_FILE, SPEC_HEADING.to_owned() + yaml)
+    }
+
+    pub fn write_graphs(&self, traced: &Traced) -> Result<()> {
+        self.write_text(GRAPHS_FILE, traced.to_json())
+    }
+
+    /// Those of a custom model.
+    pub fn graphs(&self) -> Result<Traced> {
+        let path = self.path.join(GRAPHS_FILE);
+        Traced::from_json(&self.storage.read(&path, 1 << 30)?).map_err(|cause| cause.at(path.display()))
+    }
+
+    fn write_text(&self, name: &str, text: String) -> Result<()> {
+        let path = self.path.join(name);
         match read_text(&self.storage, &path, text.len() as u64) {
             Ok(stored) if stored == text => Ok(()),
             _ => self.storage.put_bytes(&path, text.as_bytes()),

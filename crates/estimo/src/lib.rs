@@ -28,9 +28,12 @@
 //! ```
 #![deny(missing_docs)]
 
+mod canned;
 mod context;
+mod custom;
 mod evaluate;
 mod exports;
+pub mod graph;
 mod imported;
 mod init;
 mod inspect;
@@ -41,16 +44,18 @@ mod predict;
 mod predictor;
 mod preview;
 mod rows;
+mod sheet;
 mod spec;
-mod table;
 mod train;
+mod translator;
 
 pub use context::{Context, Progress, Stop};
+pub use estimo_data::{Batches, Table};
 pub use estimo_error::{Error, ErrorKind, Result};
 pub use evaluate::{EvalRequest, Evaluation, Group, Metrics, TaskKind};
 pub use exports::Exported;
 pub use init::Init;
-pub use inspect::{FieldInfo, Inspection, SignatureInfo, TensorInfo, VariableInfo, inspect};
+pub use inspect::{FieldInfo, Inspection, SignatureInfo, TensorInfo, VariableInfo, inspect, read_variable};
 pub use predict::{Instances, OutputFormat, Predicted};
 pub use predictor::Predictor;
 pub use preview::{ColumnView, Preview, RowView, preview};

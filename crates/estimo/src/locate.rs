@@ -95,3 +95,12 @@ fn why_not(storage: &Storage, folder: &Path) -> Result<Option<Error>> {
         },
     )
 }
+
+/// The spec of the model at a path, if estimo trained it and it has one.
+pub fn draft_at(storage: &Storage, path: &Path) -> Result<Option<estimo_model::spec::Draft>> {
+    match locate(storage, path)? {
+        Located::Job(folder, _) => folder.draft(),
+        Located::Export(folder) => Ok(crate::exports::read_own(storage, &folder)?.map(|(draft, _)| draft)),
+        Located::Paddle(_) => Ok(None),
+    }
+}

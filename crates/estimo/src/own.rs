@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use estimo_data::{Batch, Chunks, Field, Header, Input, Kind, Rejects, Schema, parse_instances};
 use estimo_error::Result;
 use estimo_kernels::{Isa, Pool};
-use estimo_model::Canned;
 use estimo_model::encode::Encoder;
-use estimo_model::net::Workspace;
+use estimo_model::net::{Network, Workspace};
 use estimo_model::outputs::Outputs;
 use estimo_model::skew::Watcher;
 use estimo_model::spec::{ServingInput, Spec};
@@ -19,7 +18,7 @@ use crate::rows::{self, Faults};
 use crate::{Context, EvalRequest, Evaluation, Instances};
 
 pub struct Own {
-    pub model: Canned,
+    pub network: Network,
     pub isa: Isa,
     encoder: Encoder,
     watcher: Watcher,
@@ -32,10 +31,10 @@ pub struct Own {
 pub type Key = (usize, String);
 
 impl Own {
-    pub fn new(spec: &Spec, model: Canned, isa: Isa) -> Self {
+    pub fn new(spec: &Spec, network: Network, isa: Isa) -> Self {
         let encoder = Encoder::new(spec, false);
         Self {
-            model,
+            network,
             isa,
             watcher: Watcher::new(spec, &encoder),
             encoder,
@@ -49,7 +48,7 @@ impl Own {
         let sightings = if watches { self.watcher.observe(batch, &rejects) } else { Vec::new() };
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut workspace, alone) = idle().pop().unwrap_or_else(|| (Workspace::default(), Pool::single()));
-        let logits = self.model.network.logits(&alone, &examples, &mut workspace);
+        let logits = self.network.logits(&alone, &examples, &mut workspace);
         let mut logits = logits.chunks_exact((logits.len() / examples.len().max(1)).max(1));
         let (mut out, mut scratch) = (Vec::with_capacity(200 * batch.rows), Vec::new());
         for row in 0..batch.rows {
@@ -147,7 +146,10 @@ impl Own {
         let (encoder, mut workspace) = (&Arc::new(Encoder::new(&spec, true)), Workspace::default());
         let mut schema = encoder.schema().clone();
         let by = request.by.as_deref().map(|name| schema.add(rows::text_field(name)));
-        let chunks = Chunks::new(rows::input(context, &spec.input, schema, false), files.clone());
+        let chunks = Chunks::new(
+            Input { table: request.table.clone(), ..rows::input(context, &spec.input, schema, false) },
+            files.clone(),
+        );
         let evaluator = Evaluator {
             context,
             pool,
@@ -160,7 +162,7 @@ impl Own {
             watches: true,
         };
         let (evaluation, faults) = evaluator.run(global_step, chunks, |examples, logits| {
-            logits.extend(self.model.network.logits(pool, examples, &mut workspace));
+            logits.extend(self.network.logits(pool, examples, &mut workspace));
         })?;
         faults.warn(context, &spec, "the evaluation data");
         Ok(evaluation)

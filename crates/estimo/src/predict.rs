@@ -2,18 +2,19 @@
 
 use std::path::PathBuf;
 
-use estimo_data::{Chunk, Chunks, Format, Input};
+use estimo_data::{Chunk, Chunks, Format, Input, Table};
 use estimo_error::{Error, Result, quoted};
 use serde_json::Value;
 
 use crate::Context;
 use crate::rows::Faults;
-use crate::table::Table;
+use crate::sheet::Sheet;
 
 /// Files of rows to predict for. `-` is standard input.
 #[derive(Clone, Debug)]
 pub struct Instances {
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) table: Option<Table>,
     pub(crate) format: Format,
     pub(crate) is_headerless: bool,
     pub(crate) keys: Vec<String>,
@@ -37,11 +38,17 @@ impl Instances {
         let files = files.into_iter().map(Into::into).collect();
         Self {
             files,
+            table: None,
             format: Format::Detect,
             is_headerless: false,
             keys: Vec::new(),
             output: OutputFormat::default(),
         }
+    }
+
+    /// The rows of a table.
+    pub fn table(table: Table) -> Self {
+        Self { table: Some(table), ..Self::files(Vec::<PathBuf>::new()) }
     }
 
     /// A JSON object on each line.
@@ -84,6 +91,7 @@ pub struct Predicted {
 }
 
 /// The answers to some rows.
+#[derive(Default)]
 pub struct Answered {
     pub rows: usize,
     pub lines: Vec<u8>,
@@ -118,7 +126,8 @@ pub fn answer_files(
     write: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<(Predicted, Faults)> {
     let (files, pool) = (context.storage.expand(&instances.files)?, context.pool()?);
-    let mut table = (instances.output == OutputFormat::Csv).then(|| Table::new(skip_limit.is_some()));
+    let input = Input { table: instances.table.clone(), ..input };
+    let mut sheet = (instances.output == OutputFormat::Csv).then(|| Sheet::new(skip_limit.is_some()));
     let (mut rows, mut faults) = (0, Faults::default());
     for answered in pool.pipeline(
         Chunks::new(input, files.clone()).enumerate(),
@@ -128,8 +137,8 @@ pub fn answer_files(
         let answered = answered?;
         answered.warnings.iter().for_each(|warning| context.warn(warning));
         faults.add(&answered.faults, skip_limit)?;
-        match &mut table {
-            Some(table) => write(&table.rows(&answered.lines)?)?,
+        match &mut sheet {
+            Some(sheet) => write(&sheet.rows(&answered.lines)?)?,
             None => write(&answered.lines)?,
         }
         rows += answered.rows as u64 - answered.faults.bad_rows;

@@ -4,15 +4,16 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use estimo_data::{CHUNK_ROWS, Chunk};
+use estimo_data::{CHUNK_ROWS, Chunk, Chunks, Input, Schema};
 use estimo_error::{Error, Result, offer, quoted};
 use estimo_formats::bundle::Bundle;
 use estimo_graph::paddle::PaddleModel;
 use estimo_graph::tensorflow::{SavedModel, VARIABLES};
 use estimo_kernels::Isa;
 use estimo_model::checkpoint;
+use estimo_model::custom::{Traced, Weights};
 use estimo_model::net::Network;
-use estimo_model::spec::{Draft, ServingInput, Spec};
+use estimo_model::spec::{Draft, Family, ServingInput, Spec};
 use serde_json::Value;
 
 use crate::exports::{self, EXPORTS, Exported};
@@ -21,7 +22,10 @@ use crate::job_folder::{self, JobFolder, SPEC_FILE};
 use crate::locate::{Located, locate};
 use crate::own::Own;
 use crate::predict::{Instances, Predicted, answer_files};
-use crate::{Context, EvalRequest, Evaluation};
+use crate::train::start::Source;
+use crate::train::trainee::Pass;
+use crate::translator::{self, Design, Translating};
+use crate::{Context, EvalRequest, Evaluation, canned, custom, rows};
 
 /// A trained model that evaluates, predicts and exports. Threads may share one.
 ///
@@ -48,6 +52,9 @@ enum Kind {
     /// With the export, if it is one.
     Own(Arc<Own>, Arc<Spec>, Option<Arc<OwnGraph>>),
     Imported(Arc<Imported>),
+    /// With its graph for predictions, once that is needed.
+    Custom(Arc<Traced>, Arc<Weights>, Arc<OnceLock<Result<Arc<Imported>>>>),
+    Translator(Arc<Translating>),
 }
 
 /// The graph of one of estimo's exports. It is loaded only for instances that are CSV lines or `tf.Example`s.
@@ -86,6 +93,10 @@ fn only_signature(name: Option<&str>) -> Result<()> {
             .with_hint(offer(name, OWN_SIGNATURES))),
         None => Ok(()),
     }
+}
+
+fn fixed(key: &str) -> Error {
+    Error::spec(format!("`{key}` is part of the trained model, and cannot be changed"))
 }
 
 impl Predictor {
@@ -142,14 +153,58 @@ impl Predictor {
             ))
             .with_hint("a TensorFlow checkpoint can start a new model: estimo train --warm-start-from")
         })?;
+        if draft.family() != Family::Canned {
+            let load = |bundle: Bundle| {
+                Ok((Self::of_graphs(&draft, &folder, &bundle)?, job_folder::global_step(&bundle)?))
+            };
+            let (kind, global_step) = folder.load(&context, chosen, load)?;
+            return Ok(Self { context, draft, kind, global_step, job_dir: Some(folder.path) });
+        }
         let spec = draft.check(&context.storage)?;
         let mut network = Network::zeroed(&spec, isa, false)?;
         let global_step = folder.load(&context, chosen, |bundle| {
             let step = job_folder::global_step(&bundle)?;
             checkpoint::restore(&mut network, &bundle, step).map(|()| step)
         })?;
-        let kind = Kind::Own(Arc::new(Own::new(&spec, network.into(), isa)), Arc::new(spec), None);
+        let kind = Kind::Own(Arc::new(Own::new(&spec, network, isa)), Arc::new(spec), None);
         Ok(Self { context, draft, kind, global_step, job_dir: Some(folder.path) })
+    }
+
+    fn of_graphs(draft: &Draft, folder: &JobFolder, bundle: &Bundle) -> Result<Kind> {
+        if draft.family() == Family::Translator {
+            let design = Design::new(draft.check_graph()?)?;
+            let weights = Arc::new(design.read_weights(bundle)?);
+            return Ok(Kind::Translator(Arc::new(Translating::new(design, weights)?)));
+        }
+        let traced = folder.graphs()?;
+        let weights = Arc::new(custom::read_weights(&traced, bundle)?);
+        Ok(Kind::Custom(Arc::new(traced), weights, Arc::default()))
+    }
+
+    /// For a custom model: uses these graphs, in the modes that they have, in place of the stored ones.
+    pub fn use_graphs(&mut self, newer: &Traced) -> &mut Self {
+        if let Kind::Custom(traced, _, imported) = &mut self.kind {
+            Arc::make_mut(traced).update(newer);
+            *imported = Arc::default();
+        }
+        self
+    }
+
+    /// Uses another context for later calls.
+    #[must_use]
+    pub fn in_context(self, context: Context) -> Self {
+        Self { context, ..self }
+    }
+
+    /// The model, if it predicts by a graph.
+    pub(crate) fn graph(&self) -> Result<Option<Arc<Imported>>> {
+        match &self.kind {
+            Kind::Imported(model) => Ok(Some(Arc::clone(model))),
+            Kind::Custom(traced, weights, imported) => {
+                imported.get_or_init(|| custom::as_imported(traced, weights).map(Arc::new)).clone().map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     fn of_export(
@@ -159,15 +214,19 @@ impl Predictor {
         global_step: u64,
         isa: Isa,
     ) -> Result<Self> {
-        let (spec, bundle) =
-            (draft.check(&context.storage)?, Bundle::open(&context.storage, &folder.join(VARIABLES))?);
+        let bundle = Bundle::open(&context.storage, &folder.join(VARIABLES))?;
+        if draft.family() != Family::Canned {
+            let kind = Self::of_graphs(&draft, &JobFolder::new(&context.storage, &folder), &bundle)?;
+            return Ok(Self { context, draft, kind, global_step, job_dir: None });
+        }
+        let spec = draft.check(&context.storage)?;
         checkpoint::check_shapes(&estimo_model::blueprint::Blueprint::new(&spec), &bundle)?;
         let mut network = Network::zeroed(&spec, isa, false)?;
         checkpoint::restore(&mut network, &bundle, global_step)?;
         let (takes_strings, keys) =
             (spec.eval.serving.input != ServingInput::Tensors, spec.eval.serving.keys.clone());
         let graph = Arc::new(OwnGraph { folder, takes_strings, keys, loaded: OnceLock::new() });
-        let kind = Kind::Own(Arc::new(Own::new(&spec, network.into(), isa)), Arc::new(spec), Some(graph));
+        let kind = Kind::Own(Arc::new(Own::new(&spec, network, isa)), Arc::new(spec), Some(graph));
         Ok(Self { context, draft, kind, global_step, job_dir: None })
     }
 
@@ -184,14 +243,17 @@ impl Predictor {
         draft.set(key, value)?;
         match &mut self.kind {
             Kind::Imported(_) => drop(draft.check_reading()?),
+            Kind::Custom(..) | Kind::Translator(_) => {
+                let spec = draft.check_graph()?;
+                spec.first_change(&self.draft.check_graph()?)
+                    .map_or(Ok(()), |change| Err(fixed(&change.key)))?;
+                if let Kind::Translator(model) = &mut self.kind {
+                    *model = Arc::new(Translating::new(Design::new(spec)?, Arc::clone(&model.weights))?);
+                }
+            }
             Kind::Own(_, own, _) => {
                 let spec = draft.check(&self.context.storage)?;
-                if let Some(change) = spec.first_change(own) {
-                    return Err(Error::spec(format!(
-                        "`{}` is part of the trained model, and cannot be changed",
-                        change.key
-                    )));
-                }
+                spec.first_change(own).map_or(Ok(()), |change| Err(fixed(&change.key)))?;
                 *own = Arc::new(spec);
             }
         }
@@ -202,22 +264,37 @@ impl Predictor {
     /// Writes a SavedModel with the inputs of `eval.serving_input` and `eval.keys`, as a new version in `base`. The
     /// default for that is the job's `export/manual`.
     pub fn export(&self, base: Option<&Path>) -> Result<Exported> {
-        let Kind::Own(own, spec, _) = &self.kind else {
-            return Err(Error::model("only a model that estimo trained can be exported"));
-        };
+        self.export_with(base, None)
+    }
+
+    /// As [`Predictor::export`]. With a `receiver`, the export takes its inputs, and its predictions are the model's
+    /// features.
+    pub fn export_with(&self, base: Option<&Path>, receiver: Option<&Traced>) -> Result<Exported> {
+        let (step, foreign) =
+            (self.global_step, || Error::model("only a model that estimo trained can be exported"));
+        if let Kind::Imported(_) = self.kind {
+            return Err(foreign());
+        }
         let base =
             base.map(Path::to_owned).or_else(|| Some(self.job_dir.as_ref()?.join(EXPORTS).join("manual")));
         let base = base.ok_or_else(|| {
             Error::model("the model is an export already").with_hint("give --output to export it again")
         })?;
-        let export_dir = exports::write(
-            &self.context.storage,
-            &base,
-            &own.model,
-            (spec, &spec.eval.serving),
-            self.global_step,
-            None,
-        )?;
+        let export_dir =
+            exports::write(&self.context.storage, &base, step, None, |variables| match &self.kind {
+                Kind::Own(own, spec, _) => {
+                    canned::export(&own.network, spec, (&spec.eval.serving, receiver), step, variables)
+                }
+                Kind::Custom(traced, weights, _) => custom::export(
+                    traced,
+                    weights,
+                    (&self.draft.check_graph()?.eval.serving, receiver),
+                    step,
+                    variables,
+                ),
+                Kind::Translator(model) => model.design.export(&model.weights, step, variables),
+                Kind::Imported(_) => Err(foreign()),
+            })?;
         Ok(Exported { export_dir, global_step: self.global_step })
     }
 
@@ -238,7 +315,56 @@ impl Predictor {
             }
             Kind::Own(own, spec, _) => own.evaluate(&self.context, spec, request, self.global_step),
             Kind::Imported(model) => model.evaluate(&self.context, &self.draft, request, self.global_step),
+            _ if request.by.is_some()
+                || request.label.is_some()
+                || request.output.is_some()
+                || request.task.is_some() =>
+            {
+                Err(Error::spec(
+                    "this model defines its own metrics, and takes no label, output, task or field to break them down by",
+                ))
+            }
+            Kind::Custom(traced, weights, _) => {
+                let (judge, spec) = (custom::Judge::new(traced, weights)?, self.draft.check_graph()?);
+                self.pass(
+                    request,
+                    judge.schema(),
+                    |source| Ok(source.clone()),
+                    |pass| judge.evaluate(&spec, weights, pass),
+                )
+            }
+            Kind::Translator(model) => {
+                let paired = |source: &Source| translator::parallel(&self.context, source);
+                self.pass(request, translator::schema(), paired, |pass| {
+                    model.design.evaluate(&model.weights, pass)
+                })
+            }
         }
+    }
+
+    fn pass(
+        &self,
+        request: &EvalRequest,
+        schema: Schema,
+        prepare: impl Fn(&Source) -> Result<Source>,
+        run: impl FnOnce(Pass) -> Result<Evaluation>,
+    ) -> Result<Evaluation> {
+        let (context, pool) = (&self.context, &self.context.pool()?);
+        let Source { files, table } = prepare(&Source {
+            files: context.storage.expand(&request.files)?,
+            table: request.table.clone(),
+        })?;
+        let input = Input { table, ..rows::input(context, &self.draft.check_graph()?.input, schema, false) };
+        let chunks = Box::new(Chunks::new(input, files.clone()));
+        run(Pass {
+            context,
+            pool,
+            chunks,
+            files: &files,
+            steps: request.steps,
+            global_step: self.global_step,
+            warns: true,
+        })
     }
 
     /// Answers instances, each an object with a member for each field or, if the model has one input, its value.
@@ -247,7 +373,10 @@ impl Predictor {
         for some in instances.chunks(CHUNK_ROWS) {
             let first = answers.len() as u64 + 1;
             let answered = match &self.kind {
-                Kind::Imported(model) => model.answer_values(some, first),
+                Kind::Imported(_) | Kind::Custom(..) => {
+                    self.graph()?.map(|model| model.answer_values(some, first)).unwrap_or_default()
+                }
+                Kind::Translator(model) => model.answer_values(some, first)?,
                 Kind::Own(own, spec, None) => own.answer_values(spec, some, first, &[])?,
                 Kind::Own(own, spec, Some(graph)) => {
                     match graph.if_needed(&self.context, || some.first().cloned())? {
@@ -267,7 +396,15 @@ impl Predictor {
         write: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Predicted> {
         let (own, spec, graph) = match &self.kind {
-            Kind::Imported(model) => return model.answer_files(&self.context, &self.draft, instances, write),
+            Kind::Imported(model) => {
+                return model.answer_files(&self.context, self.draft.check_reading()?.0, instances, write);
+            }
+            Kind::Custom(traced, weights, imported) => {
+                let model =
+                    imported.get_or_init(|| custom::as_imported(traced, weights).map(Arc::new)).clone()?;
+                return model.answer_files(&self.context, self.draft.check_graph()?.input, instances, write);
+            }
+            Kind::Translator(model) => return model.answer_files(&self.context, instances, write),
             Kind::Own(own, spec, graph) => (Arc::clone(own), spec, graph.clone()),
         };
         let (input, keys) =

@@ -6,13 +6,13 @@ use estimo_data::{Batch, Chunks, Column, Field, MISSING_INTEGER, Values};
 use estimo_error::{Error, Result};
 use estimo_kernels::Isa;
 use estimo_model::encode::{Encoder, Explained};
-use estimo_model::spec::{Draft, Spec, Task, trimmed};
+use estimo_model::spec::{Draft, Family, Spec, Task, trimmed};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::locate::{Located, locate};
+use crate::locate::draft_at;
 use crate::train::data::Reading;
-use crate::{Context, exports, rows};
+use crate::{Context, rows};
 
 /// The first rows of some files.
 #[derive(Clone, Debug, Serialize)]
@@ -72,16 +72,14 @@ fn parsed(batch: &Batch, column: &Column, row: usize, trim: bool) -> Value {
 
 fn find_spec(context: &Context, path: &Path) -> Result<Spec> {
     let storage = &context.storage;
-    let spec = match locate(storage, path) {
-        Ok(Located::Job(folder, _)) => folder.spec()?,
-        Ok(Located::Export(folder)) => {
-            exports::read_own(storage, &folder)?.map(|(draft, _)| draft.check(storage)).transpose()?
-        }
-        Ok(Located::Paddle(_)) => None,
-        Err(_) if storage.is_file(path)? => Some(Draft::from_file(storage, path)?.check(storage)?),
-        Err(cause) => return Err(cause),
+    let draft = match draft_at(storage, path) {
+        Err(_) if storage.is_file(path)? => Some(Draft::from_file(storage, path)?),
+        found => found?,
     };
-    spec.ok_or_else(|| Error::model("rows can be shown only for a spec, or for a model that estimo trained"))
+    let draft = draft.filter(|draft| draft.family() == Family::Canned);
+    draft
+        .ok_or_else(|| Error::model("rows can be shown only for a model with columns that estimo trains"))?
+        .check(storage)
 }
 
 /// Learns what training would, so that the ids are the model's.

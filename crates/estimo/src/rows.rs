@@ -3,11 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use estimo_data::{Chunk, Field, Format, Header, Input, Kind, Rejects, Schema};
+use estimo_data::{Field, Format, Header, Input, Kind, Rejects, Schema};
 use estimo_error::{Error, Result, listed};
-use estimo_kernels::Isa;
-use estimo_model::encode::Encoder;
-use estimo_model::examples::Examples;
 use estimo_model::skew::{self, Sighting};
 use estimo_model::spec::{InputSpec, Spec};
 
@@ -19,7 +16,13 @@ pub fn input(context: &Context, settings: &InputSpec, schema: Schema, is_trainin
     if !is_training && options.header == Header::Refuse {
         options.header = Header::Accept;
     }
-    Input { storage: context.storage.clone(), format: Format::Detect, options, schema: Arc::new(schema) }
+    Input {
+        storage: context.storage.clone(),
+        format: Format::Detect,
+        options,
+        schema: Arc::new(schema),
+        table: None,
+    }
 }
 
 pub fn no_rows(files: &[PathBuf]) -> Error {
@@ -28,6 +31,7 @@ pub fn no_rows(files: &[PathBuf]) -> Error {
         _ => estimo_error::resolved(path).display().to_string(),
     };
     match files {
+        [] => Error::data("the input has no rows"),
         [one] => Error::data(format!("{} has no rows", resolved(one))),
         _ => Error::data(format!(
             "there are no rows in {}",
@@ -88,15 +92,9 @@ impl Faults {
     }
 }
 
-pub struct Encoded {
-    pub examples: Examples,
+pub struct Encoded<R> {
+    pub rows: R,
     pub faults: Faults,
-}
-
-pub fn encode(chunk: Chunk, encoder: &Encoder, isa: Isa) -> Encoded {
-    let (batch, mut rejects) = chunk.parse(isa);
-    let examples = encoder.encode(&batch, &mut rejects);
-    Encoded { examples, faults: Faults::new(&rejects, Vec::new()) }
 }
 
 /// A field that is read as it stands.

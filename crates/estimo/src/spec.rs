@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use estimo_error::Result;
-use estimo_model::spec::Draft;
+use estimo_model::custom::Traced;
+use estimo_model::spec::{Draft, Family};
 use estimo_storage::Storage;
 
 /// The input, the columns, the model and the settings of a run.
@@ -17,27 +18,46 @@ use estimo_storage::Storage;
 /// spec.check()?;
 /// # Ok::<(), estimo::Error>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct Spec(pub(crate) Draft);
+#[derive(Clone)]
+pub struct Spec {
+    pub(crate) draft: Draft,
+    pub(crate) traced: Option<Traced>,
+}
+
+impl std::fmt::Debug for Spec {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.draft.fmt(out)
+    }
+}
 
 impl Spec {
     /// Reads a YAML or JSON file. Paths in it are relative to its folder.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        Draft::from_file(&Storage::default(), path.as_ref()).map(Self)
+        Draft::from_file(&Storage::default(), path.as_ref()).map(|draft| Self { draft, traced: None })
     }
 
     /// Reads YAML or JSON text. Paths in it are relative to the working folder.
     pub fn from_yaml(yaml: &str) -> Result<Self> {
-        Draft::from_yaml(yaml, "the spec", Path::new("")).map(Self)
+        Draft::from_yaml(yaml, "the spec", Path::new("")).map(|draft| Self { draft, traced: None })
+    }
+
+    /// That of a custom model, with no settings yet but its optimizer.
+    pub fn custom(traced: Traced) -> Result<Self> {
+        let mut spec = Self::from_yaml("model: {type: custom}")?;
+        spec.set("model.optimizer", traced.optimizer().unwrap_or("null"))?;
+        Ok(Self { traced: Some(traced), ..spec })
     }
 
     /// Gives a dotted key, such as `train.epochs`, a value written in YAML. `null` unsets it.
     pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self> {
-        self.0.set(key, value).map(|()| self)
+        self.draft.set(key, value).map(|()| self)
     }
 
     /// Reports the first mistake in it. No data is read.
     pub fn check(&self) -> Result<()> {
-        self.0.check(&Storage::default()).map(drop)
+        match self.draft.family() {
+            Family::Canned => self.draft.check(&Storage::default()).map(drop),
+            _ => self.draft.check_graph().map(drop),
+        }
     }
 }

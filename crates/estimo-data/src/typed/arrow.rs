@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, GenericStringArray, OffsetSizeTrait};
 use arrow_schema::{DataType, TimeUnit};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -123,11 +123,12 @@ pub fn texts(array: &dyn Array, places: Range<usize>, text: &mut Vec<u8>, length
     }));
 }
 
-/// Appends a byte for each value's length and then their text, if the array has views that all hold their text
-/// themselves. `text` is scratch.
+/// Appends a byte for each value's length and then their text, if that takes no call for each value. `text` is scratch.
 pub fn short_texts(array: &dyn Array, places: Range<usize>, text: &mut Vec<u8>, out: &mut Vec<u8>) -> bool {
     const INLINE: usize = 12;
     let views = match array.data_type() {
+        DataType::Utf8 => return adjacent(array.as_string::<i32>(), places, out),
+        DataType::LargeUtf8 => return adjacent(array.as_string::<i64>(), places, out),
         DataType::Utf8View => &array.as_string_view().views()[places.clone()],
         DataType::BinaryView => &array.as_binary_view().views()[places.clone()],
         _ => return false,
@@ -149,6 +150,23 @@ pub fn short_texts(array: &dyn Array, places: Range<usize>, text: &mut Vec<u8>, 
         end += usize::from(length);
     }
     out.extend(&text[..end]);
+    true
+}
+
+fn adjacent<O: OffsetSizeTrait>(
+    array: &GenericStringArray<O>,
+    places: Range<usize>,
+    out: &mut Vec<u8>,
+) -> bool {
+    let offsets = &array.value_offsets()[places.start..=places.end];
+    let lengths = offsets.windows(2).map(|pair| pair[1].as_usize() - pair[0].as_usize());
+    let nulls = array.nulls().map(|nulls| !&nulls.inner().slice(places.start, places.len()));
+    let hides_text = nulls.is_some_and(|nulls| nulls.set_indices().any(|at| offsets[at] != offsets[at + 1]));
+    if lengths.clone().fold(0, |all, length| all | length) > 255 || hides_text {
+        return false;
+    }
+    out.extend(lengths.map(|length| length as u8));
+    out.extend(&array.value_data()[offsets[0].as_usize()..offsets[places.len()].as_usize()]);
     true
 }
 

@@ -7,11 +7,14 @@ mod arrow;
 mod examples;
 mod packed;
 mod parquet;
+mod table;
 
 use estimo_error::Error;
 pub(crate) use examples::Features;
 pub(crate) use packed::Columns;
 pub(crate) use parquet::{ParquetFile, Stripe};
+pub(crate) use table::Slice;
+pub use table::{Batches, Table};
 
 use crate::cells::Cells;
 use crate::{Column, Field, Kind, MISSING_INTEGER, Rejects, Schema, Span, Spelling, Values};

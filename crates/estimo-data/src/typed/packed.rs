@@ -6,10 +6,12 @@
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
-use estimo_error::{Error, Result};
+use estimo_error::{Error, Result, quoted};
+use itertools::Itertools;
 
-use super::{Given, arrow};
-use crate::{Batch, Column, Field, Kind, Rejects, Span, Spelling, Values};
+use super::{Given, arrow, wanted_fields};
+use crate::names::{MOST_FIELDS, Names};
+use crate::{Batch, Column, Field, Kind, Rejects, Schema, Span, Spelling, Values};
 
 /// Spans have 32 bits.
 const LARGEST_CHUNK: usize = 1 << 30;
@@ -139,6 +141,35 @@ impl<'a> Unpacker<'a> {
 }
 
 impl Columns {
+    /// Also gives each field's place among Arrow's columns. `among` is how messages call those.
+    pub fn bind(theirs: &arrow_schema::Schema, schema: &Schema, among: &str) -> Result<(Self, Vec<usize>)> {
+        let all = theirs.fields();
+        if all.len() > MOST_FIELDS {
+            return Err(Error::data(format!("{among} has over {MOST_FIELDS} fields")));
+        }
+        let described = all
+            .iter()
+            .map(|field| (field.name().clone(), !arrow::is_readable(field.data_type())))
+            .collect_vec();
+        // pandas keeps a table's index so.
+        let is_data = |(name, is_nested): &&(String, bool)| !is_nested && !name.starts_with("__index_level_");
+        let names = described.iter().filter(is_data).map(|(name, _)| name.clone()).collect_vec();
+        let (fields, every_name) =
+            (wanted_fields(schema, &names), described.iter().map(|(name, _)| name.clone()).collect_vec());
+        let known = Names::new(&every_name);
+        let position = |field: &Field| match known.position(&field.name, among)? {
+            at if described[at].1 => Err(Error::data(format!(
+                "the field {} has the type {}",
+                quoted(&field.name),
+                quoted(all[at].data_type().to_string())
+            ))
+            .with_hint("a field holds text, numbers, booleans or dates, or lists of them")),
+            at => Ok(at),
+        };
+        let positions: Vec<usize> = fields.iter().map(position).try_collect()?;
+        Ok((Self { names, described, fields }, positions))
+    }
+
     pub fn parse(
         &self,
         mut text: Vec<u8>,

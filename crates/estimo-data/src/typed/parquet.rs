@@ -22,9 +22,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::packed::{Columns, Packer};
-use super::{arrow, wanted_fields};
 use crate::cutter::Cut;
-use crate::names::{MOST_FIELDS, Names};
 use crate::source::{Source, name_of, read_error};
 use crate::spool::spool_error;
 use crate::{CHUNK_ROWS, Field, Schema};
@@ -152,31 +150,9 @@ impl ParquetFile {
         let bytes = Shared { place: Arc::new(place), length, offset: 0 };
         let about =
             decoded(&name, || ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()).map(with_views))?;
-        let all = about.schema().fields();
-        if all.len() > MOST_FIELDS {
-            return Err(Error::data(format!("{name} has over {MOST_FIELDS} fields")));
-        }
-        let described = all
-            .iter()
-            .map(|field| (field.name().clone(), !arrow::is_readable(field.data_type())))
-            .collect_vec();
-        // pandas keeps a table's index so.
-        let is_data = |(name, is_nested): &&(String, bool)| !is_nested && !name.starts_with("__index_level_");
-        let names = described.iter().filter(is_data).map(|(name, _)| name.clone()).collect_vec();
-        let (fields, every_name) =
-            (wanted_fields(schema, &names), described.iter().map(|(name, _)| name.clone()).collect_vec());
-        let known = Names::new(&every_name);
-        let position = |field: &Field| match known.position(&field.name, "the file")? {
-            at if described[at].1 => Err(Error::data(format!(
-                "the field {} has the type {}",
-                quoted(&field.name),
-                quoted(all[at].data_type().to_string())
-            ))
-            .with_hint("a field holds text, numbers, booleans or dates, or lists of them")),
-            at => Ok(at),
-        };
-        let positions: Vec<usize> =
-            fields.iter().map(position).try_collect().map_err(|cause: Error| cause.at(&name))?;
+        let (columns, positions) =
+            Columns::bind(about.schema(), schema, "the file").map_err(|cause| cause.at(&name))?;
+        let fields = &columns.fields;
         let read = positions.iter().copied().sorted().dedup().collect_vec();
         let groups = about
             .metadata()
@@ -198,7 +174,7 @@ impl ParquetFile {
         if source.is_whole_file && is_url(path) {
             file.download()?;
         }
-        Ok((file, Columns { names, described, fields }))
+        Ok((file, columns))
     }
 
     /// The decoder jumps among the columns, and a request for each page would be slow.

@@ -2,7 +2,10 @@
 //!
 //! An op reads its attributes once, when the model is loaded, and gives a kernel.
 
+mod attention;
+mod backward;
 mod binary;
+mod cells;
 mod control;
 mod convolution;
 mod cross;
@@ -10,10 +13,12 @@ mod einsum;
 mod example;
 mod format;
 mod gather;
+mod layers;
 mod layout;
 mod lists;
 mod matmul;
 mod patterns;
+mod products;
 mod ragged;
 mod recurrent;
 mod reduce;
@@ -33,6 +38,7 @@ mod unary;
 use std::ops::{Deref, Index};
 use std::sync::LazyLock;
 
+pub use attention::MASKED;
 pub use control::certain_body;
 use estimo_error::Result;
 use estimo_kernels::Isa;
@@ -52,6 +58,7 @@ const FAMILIES: &[(&str, &[&[Op]])] = &[
     ("Sorting and searching", &[search::OPS]),
     ("Shapes, slices and gathers", &[shapes::OPS, layout::OPS, slice::OPS, gather::OPS]),
     ("Products and layers", &[matmul::OPS, einsum::OPS, convolution::OPS, recurrent::OPS]),
+    ("Training", &[products::OPS, layers::OPS, attention::OPS, cells::OPS, backward::OPS]),
     ("Sparse and ragged tensors", &[sparse::OPS, sparse_math::OPS, ragged::OPS]),
     ("Hashes and crosses", &[cross::OPS]),
     ("Strings", &[strings::OPS, split::OPS, format::OPS, patterns::OPS]),
@@ -72,7 +79,11 @@ pub fn op_families() -> Vec<(&'static str, Vec<&'static str>)> {
         let names = modules.iter().copied().flatten().flat_map(|op| op.names.split_whitespace());
         itertools::sorted(names.filter(|name| !name.starts_with('_'))).collect()
     };
-    FAMILIES.iter().map(|(title, modules)| (*title, names(modules))).collect()
+    FAMILIES
+        .iter()
+        .map(|(title, modules)| (*title, names(modules)))
+        .filter(|(_, names): &(_, Vec<_>)| !names.is_empty())
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

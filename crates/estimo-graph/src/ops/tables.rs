@@ -149,6 +149,10 @@ fn from_file(site: &Site) -> Result<Kernel> {
 }
 
 pub const OPS: &[Op] = &[
+    // From keys to their places.
+    plain("_Table", 1, |a| {
+        Table::new(&a[0], &Tensor::vector((0..a[0].count() as i64).collect())).map(Tensor::of_object)
+    }),
     plain("LookupTableFind LookupTableFindV2", 3, |a| with_table(&a[0], |table| find(a, table))),
     plain("LookupTableSize LookupTableSizeV2", 1, |a| {
         with_table(&a[0], |table| Ok(Tensor::scalar((table.words.len() + table.integers.len()) as i64)))

@@ -1,4 +1,4 @@
-//! Tensors. They never change, so copies and reshapes share their elements.
+//! Tensors. Ops never change them, so copies and reshapes share their elements.
 
 /// Evaluates `body` with `values` as the tensor's elements, whichever of these kinds they are.
 macro_rules! with_kinds {
@@ -209,6 +209,24 @@ impl Tensor {
     pub(crate) fn rows(&self) -> Result<(usize, &[usize])> {
         let (rows, inner) = self.shape.split_first().ok_or_else(|| self.unexpected("a dimension or more"))?;
         Ok((*rows, inner))
+    }
+
+    /// Its floats to change, which are copied first if another tensor shares them.
+    pub fn floats_mut(&mut self) -> &mut [f32] {
+        if Arc::get_mut(&mut self.data).is_none() {
+            self.data = Arc::new(Data::F32(f32::of(&self.data).unwrap_or_default().to_vec()));
+        }
+        if let Some(Data::F32(values)) = Arc::get_mut(&mut self.data) { values } else { &mut [] }
+    }
+
+    /// Its last dimension, and the count of the rows of that size.
+    pub(crate) fn lines(&self) -> Result<(usize, usize)> {
+        let (width, outer) = self
+            .shape
+            .split_last()
+            .filter(|(width, _)| **width > 0)
+            .ok_or_else(|| self.unexpected("a last dimension"))?;
+        Ok((*width, shape::count(outer)))
     }
 
     pub fn reshaped(&self, shape: &[usize]) -> Result<Self> {

@@ -39,7 +39,7 @@ impl Tensor {
     }
 
     /// Rows of the first dimension, arranged as `outer`.
-    pub(crate) fn take_rows(&self, rows: &[usize], outer: &[usize]) -> Result<Self> {
+    pub fn take_rows(&self, rows: &[usize], outer: &[usize]) -> Result<Self> {
         let inner = self.rows()?.1;
         self.take(rows, shape::count(inner), None, &shape::joined(&[outer, inner]))
     }

@@ -1,6 +1,6 @@
 //! TensorFlow's SavedModel.
 
-mod attributes;
+pub(crate) mod attributes;
 mod import;
 mod loops;
 mod outputs;

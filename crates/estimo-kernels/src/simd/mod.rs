@@ -107,20 +107,20 @@ pub(crate) trait Simd: Copy {
 
 /// Calls `kernel(simd, arguments...)`, compiled for the instruction set `isa`.
 macro_rules! dispatch {
-    ($isa:expr, $kernel:ident($($name:ident: $type:ty),* $(,)?)) => {{
+    ($isa:expr, $kernel:ident $(<$generic:ident: FnOnce()>)? ($($name:ident: $type:ty),* $(,)?)) => {{
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx512f,avx512bw,avx2,fma,bmi1,popcnt")]
-        fn with_avx512($($name: $type),*) {
+        fn with_avx512$(<$generic: FnOnce()>)?($($name: $type),*) {
             $kernel($crate::simd::x86::Avx512::new(), $($name),*)
         }
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx2,fma,bmi1,popcnt")]
-        fn with_avx2($($name: $type),*) {
+        fn with_avx2$(<$generic: FnOnce()>)?($($name: $type),*) {
             $kernel($crate::simd::x86::Avx2::new(), $($name),*)
         }
         #[cfg(target_arch = "aarch64")]
         #[target_feature(enable = "neon")]
-        fn with_neon($($name: $type),*) {
+        fn with_neon$(<$generic: FnOnce()>)?($($name: $type),*) {
             $kernel($crate::simd::neon::Neon::new(), $($name),*)
         }
         match $isa.0 {

@@ -139,6 +139,26 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// See [`super::function`].
+    pub fn of_arguments(graph: &'a Graph, spec: &Spec, given: &[(String, DataType, bool)]) -> Self {
+        let mut indices = 0..;
+        let mut argument = |dtype| Value {
+            port: graph.0.borrow_mut().function.add_argument(indices.next().unwrap_or(0)),
+            dtype,
+        };
+        let batch = argument(Int64);
+        let cells = |(name, dtype, is_list): &(String, DataType, bool)| {
+            (name.clone(), Cells { values: argument(*dtype), rows: is_list.then(|| argument(Int64)) })
+        };
+        Self {
+            graph,
+            inputs: Vec::new(),
+            cells: given.iter().map(cells).collect(),
+            batch,
+            date_order: spec.input.text.spelling.date_order,
+        }
+    }
+
     /// As it was given. The name is one that the model reads, or a key's.
     pub fn given(&self, name: &str) -> Cells {
         self.cells.iter().find(|(known, _)| known == name).unwrap_or(&self.cells[0]).1

@@ -8,9 +8,9 @@ mod nodes;
 
 use columns::Columns;
 use estimo_error::Result;
-use estimo_graph::DataType::{Float, Int32, Int64};
+use estimo_graph::DataType::{self, Float, Int32, Int64};
 use estimo_graph::tensorflow::Method;
-use estimo_graph::{Tensor, TensorSpec, Text};
+use estimo_graph::{Function, Tensor, TensorSpec, Text};
 use estimo_kernels::Activation;
 use fields::Fields;
 pub use fields::line_fields;
@@ -34,16 +34,7 @@ pub fn graph(spec: &Spec, plan: &Blueprint) -> Result<Vec<u8>> {
     let fields = Fields::new(&g, spec);
     let builder =
         Builder { g: &g, spec, plan, columns: Columns::new(&g, &fields, spec), batch: fields.batch };
-    let towers = plan
-        .towers
-        .iter()
-        .zip(&spec.model.sides)
-        .flat_map(|(tower, side)| builder.terms(tower, side.activation));
-    let logits = towers.reduce(|sum, term| g.op("AddV2", &[sum, term]));
-    let stretch =
-        |logits, (mean, std)| g.op("AddV2", &[g.op("Mul", &[logits, g.scalar(std)]), g.scalar(mean)]);
-    let logits = logits.map(|logits| spec.label.scale.into_iter().fold(logits, stretch));
-    let outputs = logits.map(|logits| builder.outputs(logits)).unwrap_or_default();
+    let outputs = builder.logits().map(|logits| builder.outputs(logits)).unwrap_or_default();
 
     let described = |name: &str, value: Value, row: &[usize]| {
         (TensorSpec::of_rows(name, value.dtype, row), g.op("Identity", &[value]).port)
@@ -91,7 +82,48 @@ pub fn graph(spec: &Spec, plan: &Blueprint) -> Result<Vec<u8>> {
     export.encode()
 }
 
+/// What [`function`] gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    /// Those of the first layer, side by side.
+    Inputs,
+    Logits,
+    Outputs,
+}
+
+/// A part of the model as a function, and its results' names. It takes the batch's size, and then each given field's
+/// values, of its type, and their rows if it has lists.
+pub fn function(
+    spec: &Spec,
+    plan: &Blueprint,
+    part: Part,
+    given: &[(String, DataType, bool)],
+) -> (Function, Vec<String>) {
+    let g = Graph::default();
+    let fields = Fields::of_arguments(&g, spec, given);
+    let builder =
+        Builder { g: &g, spec, plan, columns: Columns::new(&g, &fields, spec), batch: fields.batch };
+    let inputs = || plan.towers[0].inputs.iter().map(|input| builder.input(input)).collect::<Vec<_>>();
+    let results = match part {
+        Part::Inputs => vec![("inputs", g.concat(&inputs()), 0)],
+        Part::Logits => builder.logits().map(|logits| ("logits", logits, 0)).into_iter().collect(),
+        Part::Outputs => builder.logits().map(|logits| builder.outputs(logits)).unwrap_or_default(),
+    };
+    let (names, results) = results.into_iter().map(|(name, value, _)| (name.to_owned(), value.port)).unzip();
+    (Function { results, ..g.0.take().function }, names)
+}
+
 impl Builder<'_> {
+    fn logits(&self) -> Option<Value> {
+        let (g, towers) = (self.g, self.plan.towers.iter().zip(&self.spec.model.sides));
+        let logits = towers
+            .flat_map(|(tower, side)| self.terms(tower, side.activation))
+            .reduce(|sum, term| g.op("AddV2", &[sum, term]))?;
+        let stretch =
+            |logits, (mean, std)| g.op("AddV2", &[g.op("Mul", &[logits, g.scalar(std)]), g.scalar(mean)]);
+        Some(self.spec.label.scale.into_iter().fold(logits, stretch))
+    }
+
     fn handle(&self, variable: usize) -> Value {
         let variable = &self.plan.variables[variable];
         self.g.handle(&variable.name, &variable.shape)

@@ -81,7 +81,7 @@ impl Spec {
     }
 }
 
-fn difference(path: &str, before: Option<&Node>, now: Option<&Node>) -> Option<Change> {
+pub(super) fn difference(path: &str, before: Option<&Node>, now: Option<&Node>) -> Option<Change> {
     let shown = |node: Option<&Node>| {
         node.map_or("not set".to_owned(), |node| estimo_error::quoted(node.to_string()))
     };

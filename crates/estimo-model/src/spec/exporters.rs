@@ -3,8 +3,7 @@
 use estimo_error::Result;
 use itertools::Itertools;
 
-use super::model::Task;
-use super::run::{Goal, read_goal};
+use super::run::{Goal, Goals, read_goal};
 use super::section::{Section, Setting};
 use super::tree::Node;
 
@@ -69,8 +68,16 @@ pub fn read_serving(section: &mut Section, usual: &Serving) -> Result<Serving> {
     Ok(Serving { input, keys: keys.into_iter().unique().collect() })
 }
 
-fn read_exporter(section: &mut Section, usual: &Serving, task: Task) -> Result<Exporter> {
-    section.allow(["type", "name", "exports_to_keep", "metric", "serving_input", "keys"])?;
+fn read_exporter(section: &mut Section, usual: &Serving, goals: Goals) -> Result<Exporter> {
+    section.allow([
+        "type",
+        "name",
+        "exports_to_keep",
+        "metric",
+        "higher_is_better",
+        "serving_input",
+        "keys",
+    ])?;
     let kinds = [
         ("latest|latest_exporter", "latest"),
         ("best|best_exporter", "best"),
@@ -89,7 +96,7 @@ fn read_exporter(section: &mut Section, usual: &Serving, task: Task) -> Result<E
     )?;
     let when = match kind {
         "latest" => When::Latest,
-        "best" => When::Best(read_goal(section, task)?),
+        "best" => When::Best(read_goal(section, goals)?),
         _ => When::Final,
     };
     Ok(Exporter {
@@ -100,8 +107,8 @@ fn read_exporter(section: &mut Section, usual: &Serving, task: Task) -> Result<E
     })
 }
 
-pub fn read(eval: &mut Section, usual: &Serving, task: Task) -> Result<Vec<Exporter>> {
-    let mut exporters = eval.items("exporters", "type", |section| read_exporter(section, usual, task))?;
+pub fn read(eval: &mut Section, usual: &Serving, goals: Goals) -> Result<Vec<Exporter>> {
+    let mut exporters = eval.items("exporters", "type", |section| read_exporter(section, usual, goals))?;
     eval.check(
         "exporters",
         exporters.iter().map(|exporter| &exporter.name).all_unique(),

@@ -4,6 +4,7 @@ mod changes;
 mod columns;
 mod exporters;
 mod fields;
+mod graph_models;
 mod model;
 mod optimizer;
 mod run;
@@ -13,12 +14,14 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub use changes::Change;
 pub use columns::{Column, ColumnKind, Combiner, CrossKey, MOST_WORDS, Vocabulary, id_count, read_words};
 use estimo_data::read_text;
 use estimo_error::{Error, Result};
 use estimo_storage::Storage;
 pub use exporters::{Exporter, Serving, ServingInput, When};
 pub use fields::{Category, Normalize, Number};
+pub use graph_models::{Family, GraphSpec, TranslatorSpec};
 pub use model::{Label, ModelSpec, Side, Task};
 pub use optimizer::{Clip, Method, Optimizer, Schedule};
 pub use run::{Cadence, EarlyStopping, EvalSpec, Goal, InputSpec, Patience, TrainSpec, WarmStart};
@@ -107,13 +110,19 @@ impl Draft {
         Ok((input, label.transpose()?))
     }
 
-    pub fn check(&self, storage: &Storage) -> Result<Spec> {
+    fn versioned_root(&self) -> Result<Section<'_>> {
         let mut root = Section::root(&self.name, &self.tree);
         if root.or("format_version", FORMAT_VERSION)? > FORMAT_VERSION {
             return Err(root
                 .error("format_version", "is newer than this estimo")
                 .with_hint("upgrade estimo"));
         }
+        Ok(root)
+    }
+
+    /// For a canned model.
+    pub fn check(&self, storage: &Storage) -> Result<Spec> {
+        let mut root = self.versioned_root()?;
         root.allow(["format_version", "input", "label", "columns", "model", "train", "eval", "statistics"])?;
         for key in ["label", "columns", "model"] {
             root.node(key).ok_or_else(|| root.missing(key))?;
@@ -128,8 +137,9 @@ impl Draft {
         };
         let columns = root.section("columns", |section| columns::read(section, &around))?;
         let model = root.section("model", |section| model::read(section, &columns, &label))?;
-        let train = root.section("train", |train| run::read_train(train, folder, model.task, &columns))?;
-        let eval = root.section("eval", |eval| run::read_eval(eval, &train, model.task))?;
+        let goals = crate::metrics::goals(model.task);
+        let train = root.section("train", |train| run::read_train(train, folder, goals, &columns))?;
+        let eval = root.section("eval", |eval| run::read_eval(eval, &train, goals))?;
         let statistics = statistics::read(&root.open("statistics")?)?;
         let spec = Spec {
             input,

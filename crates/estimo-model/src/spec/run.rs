@@ -8,9 +8,7 @@ use estimo_storage::resolve;
 
 use super::columns::{Column, ColumnKind};
 use super::exporters::{self, Exporter, Serving};
-use super::model::Task;
 use super::section::Section;
-use crate::metrics;
 
 #[derive(Clone, Debug)]
 pub struct InputSpec {
@@ -57,6 +55,10 @@ pub struct EarlyStopping {
     pub min_steps: u64,
     pub min_delta: f64,
 }
+
+/// A model's measures of quality, the usual one first, each with whether higher is better. A custom model may have
+/// any, and lists none.
+pub type Goals = &'static [(&'static str, bool)];
 
 /// A metric and the direction in which it improves.
 #[derive(Clone, Debug)]
@@ -180,7 +182,7 @@ fn cadence(section: &mut Section, steps_key: &str, seconds_key: &str) -> Result<
     }
 }
 
-pub fn read_train(train: &mut Section, folder: &Path, task: Task, columns: &[Column]) -> Result<TrainSpec> {
+pub fn read_train(train: &mut Section, folder: &Path, goals: Goals, columns: &[Column]) -> Result<TrainSpec> {
     train.allow([
         "batch_size",
         "epochs|num_epochs",
@@ -204,7 +206,7 @@ pub fn read_train(train: &mut Section, folder: &Path, task: Task, columns: &[Col
         (train.or("shuffle", true)?, train.required_count("shuffle_buffer", Some(65_536))?);
     let stops_early =
         train.node("early_stopping").is_some() && train.peek("early_stopping").ok().flatten() != Some(false);
-    let read_stopping = |section: &mut Section| read_early_stopping(section, task);
+    let read_stopping = |section: &mut Section| read_early_stopping(section, goals);
     Ok(TrainSpec {
         batch_size,
         epochs,
@@ -225,29 +227,43 @@ pub fn read_train(train: &mut Section, folder: &Path, task: Task, columns: &[Col
 }
 
 /// The metric under `metric`, which must be one that the task has.
-pub fn read_goal(section: &mut Section, task: Task) -> Result<Goal> {
+pub fn read_goal(section: &mut Section, goals: Goals) -> Result<Goal> {
+    let usual = goals.first().map_or("loss", |(name, _)| name).to_owned();
     let metric = match section.peek::<bool>("metric") {
-        Ok(Some(true)) => "average_loss".to_owned(),
-        _ => section.peek("metric")?.unwrap_or_else(|| "average_loss".to_owned()),
+        Ok(Some(true)) => usual,
+        _ => section.peek("metric")?.unwrap_or(usual),
     };
-    let known = metrics::goals(task);
-    let Some(&(_, higher_is_better)) = known.iter().find(|(name, _)| *name == metric) else {
+    let is_cost =
+        ["loss", "error", "mse", "mae", "perplexity"].iter().any(|word| metric.to_lowercase().contains(word));
+    let found = goals
+        .iter()
+        .find(|(name, _)| *name == metric)
+        .map(|(_, is_gain)| *is_gain)
+        .or(goals.is_empty().then_some(!is_cost));
+    let Some(higher_is_better) = found else {
         return Err(section
             .error(
                 "metric",
                 format!("cannot be {}: this model has no such measure of quality", quoted(&metric)),
             )
-            .with_hint(offer(&metric, known.iter().map(|(name, _)| *name))));
+            .with_hint(offer(&metric, goals.iter().map(|(name, _)| *name))));
     };
     section.keep("metric", super::Setting::write(&metric));
-    Ok(Goal { metric, higher_is_better })
+    Ok(Goal { metric, higher_is_better: section.optional("higher_is_better")?.unwrap_or(higher_is_better) })
 }
 
-fn read_early_stopping(section: &mut Section, task: Task) -> Result<EarlyStopping> {
+fn read_early_stopping(section: &mut Section, goals: Goals) -> Result<EarlyStopping> {
     const STEPS: &str = "max_steps_without_improvement";
     let steps_key = format!("{STEPS}|max_steps_without_decrease|max_steps_without_increase");
-    section.allow(["metric|metric_name", "patience", &steps_key, "min_steps", "min_delta"])?;
-    let goal = read_goal(section, task)?;
+    section.allow([
+        "metric|metric_name",
+        "patience",
+        &steps_key,
+        "min_steps",
+        "min_delta",
+        "higher_is_better",
+    ])?;
+    let goal = read_goal(section, goals)?;
     let patience = match section.count(STEPS, None)? {
         Some(_) if section.node("patience").is_some() => {
             return Err(section.error(STEPS, "cannot stand beside `patience`"));
@@ -293,7 +309,7 @@ fn read_warm_start(train: &Section, folder: &Path, columns: &[Column]) -> Result
     })
 }
 
-pub fn read_eval(eval: &mut Section, train: &TrainSpec, task: Task) -> Result<EvalSpec> {
+pub fn read_eval(eval: &mut Section, train: &TrainSpec, goals: Goals) -> Result<EvalSpec> {
     eval.allow([
         "every_steps",
         "every_secs|throttle_secs",
@@ -333,7 +349,7 @@ pub fn read_eval(eval: &mut Section, train: &TrainSpec, task: Task) -> Result<Ev
         start_delay_seconds: seconds(eval, "start_delay_secs")?.unwrap_or(0.0),
         steps: eval.count("steps", None)?,
         batch_size: batch_size(eval, train.batch_size as u64)?,
-        exporters: exporters::read(eval, &serving, task)?,
+        exporters: exporters::read(eval, &serving, goals)?,
         serving,
     })
 }

@@ -14,7 +14,7 @@ use estimo_data::{Chunk, Rejects, Spelling};
 use estimo_error::Result;
 use estimo_graph::{Signature, Workspace};
 use estimo_kernels::Isa;
-use estimo_model::spec::{Draft, InputSpec};
+use estimo_model::spec::InputSpec;
 pub use instances::is_serialized;
 use instances::{Reading, Rows};
 pub use sample::sample;
@@ -32,6 +32,10 @@ pub struct Imported {
 }
 
 impl Imported {
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
     pub fn new(signature: Signature, isa: Isa) -> Self {
         Self { signature, isa, idle: Mutex::default(), warned: Mutex::default() }
     }
@@ -61,11 +65,11 @@ impl Imported {
     pub fn answer_files(
         self: &Arc<Self>,
         context: &Context,
-        draft: &Draft,
+        settings: InputSpec,
         instances: &Instances,
         write: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Predicted> {
-        let ((settings, _), info, model) = (draft.check_reading()?, &self.signature.info, Arc::clone(self));
+        let (info, model) = (&self.signature.info, Arc::clone(self));
         let mut keys: Vec<String> = itertools::Itertools::unique(instances.keys.iter()).cloned().collect();
         // One that the model passes through itself is in the answers already.
         let is_output = |key: &String| info.outputs.iter().any(|output| output.name == *key);

@@ -196,7 +196,11 @@ impl Imported {
             Ok((model.run(&mut rows, reading.skips), rows))
         };
         let (mut scorer, mut faults) = (None, Faults::default());
-        for ran in pool.pipeline(Chunks::new(input, files.clone()), 4 * pool.threads(), run) {
+        for ran in pool.pipeline(
+            Chunks::new(estimo_data::Input { table: request.table.clone(), ..input }, files.clone()),
+            4 * pool.threads(),
+            run,
+        ) {
             let (results, Rows { carried, mut rejects, warnings, spelling, .. }) = ran?;
             self.fresh(warnings).iter().for_each(|warning| context.warn(warning));
             for (row, carried) in carried.iter().enumerate() {

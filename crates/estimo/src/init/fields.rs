@@ -127,10 +127,9 @@ impl<'a> Study<'a> {
             (wrong.iter().map(|(cell, _)| cell).unique().count(), self.filled().unique().count());
         if 20 * wrong.len() > self.filled().count() || 20 * odd > distinct {
             let is_date = |cell: &&str| Moment::readings(cell.as_bytes()) != [None; 2];
-            if let Some(cell) = self
-                .filled()
-                .find(|cell| !is_date(cell))
-                .filter(|_| 10 * self.filled().filter(is_date).count() >= 9 * self.filled().count())
+            let stray = self.filled().find(|cell| !is_date(cell));
+            if let Some(cell) =
+                stray.filter(|_| 10 * self.filled().filter(is_date).count() >= 9 * self.filled().count())
             {
                 self.warnings.push(format!(
                     "{} is taken for words, not dates, because of cells such as {}",

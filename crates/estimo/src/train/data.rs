@@ -22,6 +22,8 @@ const SPOOLED_IN_MEMORY: u64 = 16 << 20;
 pub struct Data {
     pub files: Vec<PathBuf>,
     pub index: Arc<Index>,
+    /// Set if training takes a stream, of which the index has only a sample.
+    pub stream: Option<Input>,
 }
 
 /// What a pass over the data needs.
@@ -40,7 +42,11 @@ impl Reading<'_> {
         if index.rows() == 0 {
             Err(rows::no_rows(&files))
         } else {
-            Ok(Data { files, index: Arc::new(index) })
+            Ok(Data {
+                files,
+                index: Arc::new(index),
+                stream: input.table.as_ref().is_some_and(|table| table.is_streamed()).then(|| input.clone()),
+            })
         }
     }
 
@@ -96,15 +102,21 @@ impl Data {
     /// The rows to train on, and those that are held out.
     pub fn split(&self, share: f64, seed: u64) -> Result<[Self; 2]> {
         let rows = self.index.rows();
+        if self.stream.is_some() {
+            return Err(
+                Error::spec("no rows can be held out of a stream").with_hint("give rows to evaluate on")
+            );
+        }
         if rows < 2 {
             return Err(Error::data("there is only one row, so none can be held out")
                 .with_hint("remove `eval.holdout`"));
         }
         // Each part gets at least one row.
         let share = share.clamp(1.0 / rows as f64, 1.0 - 1.0 / rows as f64);
-        Ok(self
-            .index
-            .split(share, seed)
-            .map(|index| Self { files: self.files.clone(), index: Arc::new(index) }))
+        Ok(self.index.split(share, seed).map(|index| Self {
+            files: self.files.clone(),
+            index: Arc::new(index),
+            stream: None,
+        }))
     }
 }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use estimo_error::Result;
-use estimo_model::Model;
 use estimo_model::spec::{Exporter, When};
 
 use super::run::Setup;
+use super::trainee::Trainee;
 use crate::exports::{self, EXPORTS, Score};
 use crate::{Evaluation, Progress};
 
@@ -27,33 +27,32 @@ fn base(setup: &Setup, exporter: &Exporter) -> PathBuf {
 
 impl Exporters {
     /// The exports themselves are the memory of earlier runs, so it cannot disagree with them.
-    pub fn new(setup: &Setup, first_step: u64) -> Result<Self> {
+    pub fn new(setup: &Setup, model: &impl Trainee, first_step: u64) -> Result<Self> {
         let storage = &setup.context.storage;
         let newest = |exporter: &Exporter| {
             let Some((_, folder)) = exports::versions(storage, &base(setup, exporter))?.pop() else {
                 return Ok(None);
             };
-            let Some((draft, record)) = exports::read_own(storage, &folder)? else { return Ok(None) };
-            let is_alike = |spec: estimo_model::spec::Spec| {
-                spec.eval.serving == exporter.serving && setup.spec.first_change(&spec).is_none()
-            };
+            let Some(record) = exports::read_record(storage, &folder) else { return Ok(None) };
+            let is_alike = exports::read_own(storage, &folder)?
+                .is_none_or(|(draft, _)| model.has_exported(setup.context, &draft, exporter));
             let step = Some(first_step).filter(|&step| step == record.global_step);
-            Ok(draft.check(storage).is_ok_and(is_alike).then_some(Newest { folder, step, best: record.best }))
+            Ok(is_alike.then_some(Newest { folder, step, best: record.best }))
         };
-        setup.spec.eval.exporters.iter().map(newest).collect::<Result<_>>().map(Self)
+        setup.judging.exporters.iter().map(newest).collect::<Result<_>>().map(Self)
     }
 
     /// Returns an export of this step, or else the best one.
     pub fn export(
         &mut self,
         setup: &Setup,
-        model: &impl Model,
+        model: &impl Trainee,
         evaluation: &Evaluation,
         is_final: bool,
     ) -> Result<Option<PathBuf>> {
         let (storage, step) = (&setup.context.storage, evaluation.global_step);
         let data = format!("{:016x}", setup.eval.as_ref().unwrap_or(&setup.train).index.fingerprint());
-        for (exporter, newest) in setup.spec.eval.exporters.iter().zip(&mut self.0) {
+        for (exporter, newest) in setup.judging.exporters.iter().zip(&mut self.0) {
             let (is_due, best) = match &exporter.when {
                 When::Latest => (true, None),
                 When::Final => (is_final, None),
@@ -82,14 +81,9 @@ impl Exporters {
             };
             let base = base(setup, exporter);
             if is_due && (best.is_some() || newest.as_ref().is_none_or(|newest| newest.step != Some(step))) {
-                let folder = exports::write(
-                    storage,
-                    &base,
-                    model,
-                    (setup.spec, &exporter.serving),
-                    step,
-                    best.clone(),
-                )?;
+                let folder = exports::write(storage, &base, step, best.clone(), |variables| {
+                    model.export(exporter, step, variables)
+                })?;
                 setup.context.report(Progress::Exported(&folder));
                 *newest = Some(Newest { folder, step: Some(step), best });
             }

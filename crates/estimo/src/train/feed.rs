@@ -3,26 +3,26 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use estimo_data::Index;
+use estimo_data::{Chunks, Index, Input};
 use estimo_error::Result;
-use estimo_kernels::{Isa, Pipeline, Pool};
-use estimo_model::encode::Encoder;
-use estimo_model::examples::Examples;
-use estimo_model::spec::Spec;
+use estimo_kernels::Pipeline;
 
 use super::order::{self, Position, Shuffle};
-use crate::rows::{self, Encoded, Faults};
+use super::run::Setup;
+use super::trainee::{Encode, Rows, Trainee};
+use crate::rows::{Encoded, Faults};
 
-pub struct Feed {
-    chunks: Pipeline<Result<Arc<Encoded>>>,
+pub struct Feed<R> {
+    chunks: Pipeline<Result<Arc<Encoded<R>>>>,
     plan: Plan,
     position: Position,
     /// The count of chunks in each window of this epoch.
     sizes: Vec<usize>,
-    window: Vec<Arc<Encoded>>,
+    window: Vec<Arc<Encoded<R>>>,
     /// The window's rows in their order, each as its chunk there and its row in that.
     rows: Vec<(u32, u32)>,
     skip_limit: Option<u64>,
+    stream: Option<Stream<R>>,
     /// Of this epoch so far.
     pub faults: Faults,
 }
@@ -45,23 +45,22 @@ impl Plan {
     }
 }
 
-struct Loader {
+struct Loader<R> {
     index: Arc<Index>,
-    encoder: Arc<Encoder>,
-    isa: Isa,
+    encode: Encode<R>,
     /// By chunk. Empty if nothing is kept.
-    kept: Vec<OnceLock<Arc<Encoded>>>,
+    kept: Vec<OnceLock<Arc<Encoded<R>>>>,
     room: AtomicU64,
 }
 
-impl Loader {
-    fn load(&self, number: usize) -> Result<Arc<Encoded>> {
+impl<R: Rows> Loader<R> {
+    fn load(&self, number: usize) -> Result<Arc<Encoded<R>>> {
         let place = self.kept.get(number);
         if let Some(kept) = place.and_then(OnceLock::get) {
             return Ok(Arc::clone(kept));
         }
-        let encoded = Arc::new(rows::encode(self.index.read(number)?, &self.encoder, self.isa));
-        let take = |room: u64| room.checked_sub(encoded.examples.bytes() as u64);
+        let encoded = Arc::new((self.encode)(self.index.read(number)?));
+        let take = |room: u64| room.checked_sub(encoded.rows.bytes() as u64);
         if let Some(place) =
             place.filter(|_| self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok())
         {
@@ -71,35 +70,40 @@ impl Loader {
     }
 }
 
-/// What a feed reads.
-pub struct Source<'a> {
-    pub index: &'a Arc<Index>,
-    pub encoder: &'a Arc<Encoder>,
-    pub isa: Isa,
-    /// Whether some rows will be read again.
-    pub repeats: bool,
+/// Batches as a program gives them.
+struct Stream<R> {
+    input: Input,
+    encode: Encode<R>,
+    /// `None` between epochs.
+    open: Option<Chunks>,
 }
 
-impl Feed {
+impl<R: Rows> Feed<R> {
     /// `begun` is the shuffling of the epoch that `position` lies in, unless it starts one.
-    pub fn new(pool: &Pool, source: Source, spec: &Spec, position: Position, begun: Option<Shuffle>) -> Self {
-        let Source { index, encoder, isa, repeats } = source;
+    /// `repeats` is whether some rows will be read again.
+    pub fn new(
+        setup: &Setup,
+        model: &impl Trainee<Rows = R>,
+        position: Position,
+        begun: Option<Shuffle>,
+        repeats: bool,
+    ) -> Self {
+        let (Setup { pool, settings, train, .. }, index) = (setup, &setup.train.index);
+        let stream = train.stream.clone().map(|input| Stream { input, encode: model.encoder(), open: None });
         let plan = Plan {
             chunks: index.chunks(),
             begun: (!position.starts_epoch()).then_some((position.epoch, begun)),
-            shuffle: spec.train.shuffle_rows.map(|rows| Shuffle { seed: spec.train.seed, rows }),
+            shuffle: settings.shuffle_rows.map(|rows| Shuffle { seed: settings.seed, rows }),
         };
         // All or nothing, so that memory does not grow with data that is too large anyway.
-        let keeps = repeats
-            && index.rows().saturating_mul(4 * encoder.layout().width as u64) <= spec.train.cache_bytes;
+        let keeps = repeats && index.rows().saturating_mul(model.row_bytes()) <= settings.cache_bytes;
         let loader = Loader {
             index: Arc::clone(index),
-            encoder: Arc::clone(encoder),
-            isa,
-            kept: vec![OnceLock::new(); if keeps { plan.chunks } else { 0 }],
-            room: spec.train.cache_bytes.into(),
+            encode: model.encoder(),
+            kept: (0..if keeps { plan.chunks } else { 0 }).map(|_| OnceLock::new()).collect(),
+            room: settings.cache_bytes.into(),
         };
-        let epochs = position.epoch..spec.train.epochs.unwrap_or(u64::MAX);
+        let epochs = position.epoch..if stream.is_some() { 0 } else { settings.epochs.unwrap_or(u64::MAX) };
         let numbers = epochs.flat_map(move |epoch| plan.windows(epoch)).skip(position.window).flatten();
         // A whole window is encoded while the one before it trains.
         let depth = plan.shuffle.map_or(0, Shuffle::chunks).min(plan.chunks) + 8 * pool.threads();
@@ -110,7 +114,8 @@ impl Feed {
             sizes: Vec::new(),
             window: Vec::new(),
             rows: Vec::new(),
-            skip_limit: spec.input.skip_limit,
+            skip_limit: setup.skip_limit,
+            stream,
             faults: Faults::default(),
         }
     }
@@ -121,20 +126,31 @@ impl Feed {
     }
 
     /// Fills `batch`, and returns whether it ends an epoch. Only then may it be short or empty.
-    pub fn next(&mut self, size: usize, batch: &mut Examples) -> Result<bool> {
+    pub fn next(&mut self, size: usize, batch: &mut R) -> Result<bool> {
         const AHEAD: usize = 12;
         batch.clear();
-        while batch.len() < size {
+        if let Some(Stream { input, encode, open }) = &mut self.stream {
+            let Some(chunk) = open.get_or_insert_with(|| Chunks::new(input.clone(), Vec::new())).next()
+            else {
+                (*open, self.position.epoch) = (None, self.position.epoch + 1);
+                return Ok(true);
+            };
+            let encoded = encode(chunk?);
+            *batch = encoded.rows;
+            return self.faults.add(&encoded.faults, self.skip_limit).map(|()| false);
+        }
+        // A batch of like lengths ends with its window.
+        while batch.count() < size && (!R::BY_LENGTH || batch.count() == 0) {
             if self.window.is_empty() {
-                self.open_window()?;
+                self.open_window(size)?;
             }
             let rows = &self.rows[self.position.row.min(self.rows.len())..];
-            let count = rows.len().min(size - batch.len());
+            let count = rows.len().min(size - batch.count());
             for (at, &(chunk, row)) in rows[..count].iter().enumerate() {
                 if let Some(&(chunk, row)) = rows.get(at + AHEAD) {
-                    self.window[chunk as usize].examples.prefetch(row as usize);
+                    self.window[chunk as usize].rows.prefetch(row as usize);
                 }
-                batch.push(&self.window[chunk as usize].examples, row as usize);
+                batch.push(&self.window[chunk as usize].rows, row as usize);
             }
             self.position.row += count;
             if count == rows.len() {
@@ -150,7 +166,7 @@ impl Feed {
         Ok(false)
     }
 
-    fn open_window(&mut self) -> Result<()> {
+    fn open_window(&mut self, batch_size: usize) -> Result<()> {
         if self.sizes.is_empty() {
             self.sizes = self.plan.windows(self.position.epoch).iter().map(Vec::len).collect();
         }
@@ -159,11 +175,17 @@ impl Feed {
         for (number, encoded) in (0..).zip(self.chunks.by_ref().take(size)) {
             let encoded = encoded?;
             self.faults.add(&encoded.faults, self.skip_limit)?;
-            self.rows.extend((0..encoded.examples.len() as u32).map(|row| (number, row)));
+            self.rows.extend((0..encoded.rows.count() as u32).map(|row| (number, row)));
             self.window.push(encoded);
         }
         if let Some(shuffle) = self.plan.shuffle(self.position.epoch) {
             shuffle.mix(self.position, &mut self.rows);
+            if R::BY_LENGTH {
+                self.rows.sort_by_key(|&(chunk, row)| self.window[chunk as usize].rows.length(row as usize));
+                let mut batches: Vec<_> = self.rows.chunks(batch_size).collect();
+                shuffle.mix(self.position, &mut batches[..self.rows.len() / batch_size]);
+                self.rows = batches.concat();
+            }
         }
         Ok(())
     }

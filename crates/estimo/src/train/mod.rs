@@ -6,17 +6,22 @@ mod feed;
 mod order;
 mod run;
 mod saver;
-mod start;
+pub(crate) mod start;
 mod state;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trainee;
+pub(crate) mod warm;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use estimo_error::Result;
 use serde::Serialize;
 
-use crate::{Context, Metrics, Spec};
+use crate::graph::Traced;
+use crate::{Context, Metrics, Spec, Table};
+use start::Source;
 
 /// A run of training in a job folder.
 ///
@@ -39,10 +44,13 @@ use crate::{Context, Metrics, Spec};
 #[derive(Clone)]
 #[must_use]
 pub struct Trainer {
-    spec: Spec,
-    job_dir: PathBuf,
-    train_files: Vec<PathBuf>,
-    eval_files: Vec<PathBuf>,
+    pub(crate) spec: Spec,
+    pub(crate) job_dir: PathBuf,
+    train: Source,
+    eval: Source,
+    pub(crate) serving_inputs: BTreeMap<String, Traced>,
+    goes_further: bool,
+    only_trains: bool,
     warm_start_from: Option<PathBuf>,
     takes_new_files: bool,
     context: Context,
@@ -78,8 +86,11 @@ impl Trainer {
         Self {
             spec,
             job_dir: job_dir.into(),
-            train_files: Vec::new(),
-            eval_files: Vec::new(),
+            train: Source::default(),
+            eval: Source::default(),
+            serving_inputs: BTreeMap::new(),
+            goes_further: false,
+            only_trains: false,
             warm_start_from: None,
             takes_new_files: false,
             context: Context::default(),
@@ -88,12 +99,38 @@ impl Trainer {
 
     /// Files, folders or glob patterns to train on, in place of the spec's.
     pub fn train_files(self, files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self { train_files: files.into_iter().map(Into::into).collect(), ..self }
+        Self { train: Source { files: files.into_iter().map(Into::into).collect(), table: None }, ..self }
     }
 
     /// Those to evaluate on, in place of the spec's. With none, the metrics are of the training rows.
     pub fn eval_files(self, files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self { eval_files: files.into_iter().map(Into::into).collect(), ..self }
+        Self { eval: Source { files: files.into_iter().map(Into::into).collect(), table: None }, ..self }
+    }
+
+    /// A table or a stream to train on, in place of files.
+    pub fn train_table(self, table: Table) -> Self {
+        Self { train: Source { files: Vec::new(), table: Some(table) }, ..self }
+    }
+
+    /// A table to evaluate on, in place of files.
+    pub fn eval_table(self, table: Table) -> Self {
+        Self { eval: Source { files: Vec::new(), table: Some(table) }, ..self }
+    }
+
+    /// Gives the exporter of this name other inputs. The predictions of `receiver` are the model's features.
+    pub fn serving_input(mut self, exporter: impl Into<String>, receiver: Traced) -> Self {
+        self.serving_inputs.insert(exporter.into(), receiver);
+        self
+    }
+
+    /// Counts the spec's epochs and steps from where the model stands, on any rows, as Estimator's `train` does.
+    pub fn go_further(self) -> Self {
+        Self { goes_further: true, ..self }
+    }
+
+    /// Ends the run with a checkpoint alone: no last evaluation, and no export.
+    pub fn only_train(self) -> Self {
+        Self { only_trains: true, ..self }
     }
 
     /// Starts a new model from a checkpoint's prefix, a folder that holds one, or an export.

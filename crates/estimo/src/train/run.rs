@@ -6,18 +6,15 @@ use std::time::{Duration, Instant};
 use estimo_error::{Error, ErrorKind, Result, is_url};
 use estimo_formats::events::EventLog;
 use estimo_kernels::{Isa, Pool};
-use estimo_model::Model;
-use estimo_model::encode::Encoder;
-use estimo_model::examples::Examples;
-use estimo_model::spec::{Cadence, Spec};
+use estimo_model::spec::{Cadence, EvalSpec, TrainSpec};
 
 use super::TrainReport;
 use super::data::Data;
 use super::exporters::Exporters;
-use super::feed::{Feed, Source};
+use super::feed::Feed;
 use super::saver::Saver;
 use super::state::State;
-use crate::evaluate::Evaluator;
+use super::trainee::{Pass, Rows, Trainee};
 use crate::job_folder::JobFolder;
 use crate::{Context, Evaluation, Progress};
 
@@ -53,18 +50,21 @@ pub struct Setup<'a> {
     pub context: &'a Context,
     pub pool: &'a Pool,
     pub isa: Isa,
-    pub spec: &'a Spec,
+    pub settings: &'a TrainSpec,
+    pub judging: &'a EvalSpec,
+    pub skip_limit: Option<u64>,
+    /// Whether the run ends without an evaluation and an export.
+    pub only_trains: bool,
     pub folder: &'a JobFolder,
-    pub encoder: Arc<Encoder>,
     pub train: Data,
     pub eval: Option<Data>,
 }
 
-struct Run<'a, M> {
+struct Run<'a, M: Trainee> {
     setup: &'a Setup<'a>,
     model: &'a mut M,
     state: State,
-    batch: Examples,
+    batch: M::Rows,
     saver: Saver,
     exporters: Exporters,
     events: EventLog,
@@ -75,15 +75,15 @@ struct Run<'a, M> {
     skipped_rows: u64,
 }
 
-pub fn run(setup: &Setup, model: &mut impl Model, state: State, watch: Stopwatch) -> Result<TrainReport> {
+pub fn run(setup: &Setup, model: &mut impl Trainee, state: State, watch: Stopwatch) -> Result<TrainReport> {
     let (storage, folder, step) = (&setup.context.storage, &setup.folder.path, state.global_step);
     let mut run = Run {
         setup,
-        model,
         state,
-        batch: Examples::new(Arc::clone(setup.encoder.layout())),
+        batch: model.no_rows(),
         saver: Saver::new(step),
-        exporters: Exporters::new(setup, step)?,
+        exporters: Exporters::new(setup, model, step)?,
+        model,
         events: EventLog::new(storage, folder, step + 1),
         eval_events: EventLog::new(storage, &folder.join("eval"), step + 1),
         evaluation: None,
@@ -94,7 +94,7 @@ pub fn run(setup: &Setup, model: &mut impl Model, state: State, watch: Stopwatch
     run.complete(watch).map_err(|cause| run.explain(cause))
 }
 
-impl<M: Model> Run<'_, M> {
+impl<M: Trainee> Run<'_, M> {
     fn complete(&mut self, mut watch: Stopwatch) -> Result<TrainReport> {
         let context = self.setup.context;
         if self.state.evaluation_due {
@@ -107,7 +107,7 @@ impl<M: Model> Run<'_, M> {
             self.train(&mut watch)?;
         }
         let seconds = watch.seconds();
-        let rule = self.setup.spec.train.early_stopping.as_ref();
+        let rule = self.setup.settings.early_stopping.as_ref();
         let stopped_early =
             rule.and_then(|rule| Some((&rule.goal.metric, self.state.out_of_patience(rule)?)));
         if let Some((metric, best)) = stopped_early {
@@ -118,12 +118,16 @@ impl<M: Model> Run<'_, M> {
         }
         let stopped_early = stopped_early.is_some();
         self.save()?;
-        if self.setup.eval.is_none() {
-            context.note("there are no evaluation files and no `eval.holdout`, so the metrics are of the training rows");
+        let (mut evaluation, mut export_dir) =
+            (Evaluation::of(self.state.global_step, 0, 0, Vec::new()), None);
+        if !self.setup.only_trains {
+            if self.setup.eval.is_none() {
+                context.note("there are no evaluation files and no `eval.holdout`, so the metrics are of the training rows");
+            }
+            evaluation = self.evaluate()?;
+            self.eval_events.flush()?;
+            export_dir = self.exporters.export(self.setup, self.model, &evaluation, true)?;
         }
-        let evaluation = self.evaluate()?;
-        self.eval_events.flush()?;
-        let export_dir = self.exporters.export(self.setup, self.model, &evaluation, true)?;
         Ok(TrainReport {
             global_step: self.state.global_step,
             examples: self.examples,
@@ -138,7 +142,7 @@ impl<M: Model> Run<'_, M> {
     }
 
     fn is_done(&self) -> bool {
-        let (settings, state) = (&self.setup.spec.train, &self.state);
+        let (settings, state) = (self.setup.settings, &self.state);
         settings.epochs.is_some_and(|epochs| state.position.epoch >= epochs)
             || settings.max_steps.is_some_and(|steps| state.global_step - state.first_step >= steps)
             || settings.early_stopping.as_ref().is_some_and(|rule| state.out_of_patience(rule).is_some())
@@ -146,9 +150,13 @@ impl<M: Model> Run<'_, M> {
 
     /// The steps in an epoch and the step at which training ends, if no row is skipped.
     fn extent(&self) -> (u64, u64) {
-        let settings = &self.setup.spec.train;
-        let per_epoch = self.setup.train.index.rows().div_ceil(settings.batch_size as u64);
-        let by_epochs = settings.epochs.map_or(u64::MAX, |epochs| epochs.saturating_mul(per_epoch));
+        let settings = self.setup.settings;
+        let Data { index, stream, .. } = &self.setup.train;
+        let per_epoch =
+            if stream.is_some() { u64::MAX } else { index.rows().div_ceil(settings.batch_size as u64) };
+        let by_epochs = settings.epochs.map_or(u64::MAX, |epochs| {
+            epochs.saturating_sub(self.state.first_epoch).saturating_mul(per_epoch)
+        });
         (
             per_epoch,
             self.state.first_step.saturating_add(by_epochs.min(settings.max_steps.unwrap_or(u64::MAX))),
@@ -156,17 +164,15 @@ impl<M: Model> Run<'_, M> {
     }
 
     fn train(&mut self, watch: &mut Stopwatch) -> Result<()> {
-        let Setup { context, pool, isa, spec, encoder, train, .. } = self.setup;
+        let Setup { context, pool, isa, settings, judging, train, .. } = self.setup;
         let (per_epoch, last_step) = self.extent();
         let repeats = last_step.saturating_sub(self.state.global_step) > per_epoch;
-        let source = Source { index: &train.index, encoder, isa: *isa, repeats };
-        let mut feed = Feed::new(pool, source, spec, self.state.position, self.state.shuffle);
-        let (threads, rows) = (pool.threads(), train.index.rows());
-        context.note(format!(
-            "training on {rows} rows, in batches of {}, with {threads} threads and {}",
-            spec.train.batch_size,
-            isa.name()
-        ));
+        let mut feed = Feed::new(self.setup, self.model, self.state.position, self.state.shuffle, repeats);
+        let rows = match train.stream {
+            Some(_) => "a stream of batches".to_owned(),
+            None => format!("{} rows, in batches of {}", train.index.rows(), settings.batch_size),
+        };
+        context.note(format!("training on {rows}, with {} threads and {}", pool.threads(), isa.name()));
 
         let flush_every = if is_url(&self.setup.folder.path) { FLUSH_TO_BUCKET_EVERY } else { FLUSH_EVERY };
         let started = Instant::now();
@@ -177,13 +183,13 @@ impl<M: Model> Run<'_, M> {
             if let Err(interrupted) = context.check_stop() {
                 return self.save().and(Err(interrupted));
             }
-            let ends_epoch = feed.next(spec.train.batch_size, &mut self.batch)?;
+            let ends_epoch = feed.next(settings.batch_size, &mut self.batch)?;
             (self.state.position, self.state.shuffle) = feed.position();
-            let has_stepped = !self.batch.is_empty();
+            let has_stepped = self.batch.count() > 0;
             if has_stepped {
                 let loss = self.step()?;
                 (losses, epoch_rows) =
-                    ((losses.0 + loss, losses.1 + 1), epoch_rows + self.batch.len() as u64);
+                    ((losses.0 + loss, losses.1 + 1), epoch_rows + self.batch.count() as u64);
                 self.summarise(loss, &mut summarised, watch);
             }
             if ends_epoch && std::mem::take(&mut epoch_rows) == 0 {
@@ -219,12 +225,11 @@ impl<M: Model> Run<'_, M> {
                 Cadence::Seconds(every) => (now - since).as_secs_f64() >= every,
                 Cadence::Epochs => ends_epoch,
             };
-            let by_clock = matches!(spec.eval.cadence, Cadence::Seconds(_));
+            let by_clock = matches!(judging.cadence, Cadence::Seconds(_));
             let waits = by_clock
-                && (self.setup.eval.is_none()
-                    || (now - started).as_secs_f64() < spec.eval.start_delay_seconds);
-            let saves = is_due(spec.train.checkpoints, self.saver.saved_at);
-            if !waits && is_due(spec.eval.cadence, self.evaluated_at) {
+                && (self.setup.eval.is_none() || (now - started).as_secs_f64() < judging.start_delay_seconds);
+            let saves = is_due(settings.checkpoints, self.saver.saved_at);
+            if !waits && is_due(judging.cadence, self.evaluated_at) {
                 watch.without(|| self.evaluate_on_schedule())?;
             }
             if saves {
@@ -235,9 +240,9 @@ impl<M: Model> Run<'_, M> {
     }
 
     fn step(&mut self) -> Result<f64> {
-        let loss = self.model.train(self.setup.pool, &self.batch, self.state.global_step);
+        let loss = self.model.train(self.setup.pool, &self.batch, self.state.global_step)?;
         self.state.global_step += 1;
-        self.examples += self.batch.len() as u64;
+        self.examples += self.batch.count() as u64;
         match loss.is_finite() {
             true => Ok(loss.into()),
             false => Err(Error::new(
@@ -250,7 +255,7 @@ impl<M: Model> Run<'_, M> {
     /// At steps 1, 1 + k and so on, as Estimator does. `since` is the step and the time of the last summary.
     fn summarise(&mut self, loss: f64, since: &mut (u64, f64), watch: &Stopwatch) {
         let step = self.state.global_step;
-        if (step - 1).checked_rem(self.setup.spec.train.summary_steps) == Some(0) {
+        if (step - 1).checked_rem(self.setup.settings.summary_steps) == Some(0) {
             let before = std::mem::replace(since, (step, watch.seconds()));
             let speed = ("global_step/sec", (step - before.0) as f64 / (since.1 - before.1));
             self.events.scalars(step, [("loss", loss), speed].into_iter().take(if step > 1 { 2 } else { 1 }));
@@ -259,7 +264,7 @@ impl<M: Model> Run<'_, M> {
 
     /// A step's loss is from before its update, so the last update has not been judged yet.
     fn check_last_update(&mut self) -> Result<()> {
-        if self.model.logits(self.setup.pool, &self.batch).iter().all(|logit| (logit * logit).is_finite()) {
+        if self.model.is_sound(self.setup.pool, &self.batch) {
             return Ok(());
         }
         Err(Error::new(
@@ -279,12 +284,15 @@ impl<M: Model> Run<'_, M> {
         self.state.evaluation_due = true;
         // The training so far is not lost to a bad evaluation file, or to an export that fails.
         let exported = self.evaluate().and_then(|evaluation| {
-            self.exporters.export(self.setup, self.model, &evaluation, false).map(|_| evaluation)
+            (!self.setup.only_trains)
+                .then(|| self.exporters.export(self.setup, self.model, &evaluation, false))
+                .transpose()
+                .map(|_| evaluation)
         });
         let evaluation = exported.or_else(|cause| self.save().and(Err(cause)))?;
         (self.state.evaluation_due, self.evaluated_at) = (false, Instant::now());
         self.setup.context.report(Progress::Evaluated(&evaluation));
-        if let Some(rule) = &self.setup.spec.train.early_stopping {
+        if let Some(rule) = &self.setup.settings.early_stopping {
             match evaluation.metrics.get(&rule.goal.metric) {
                 Some(value) => self.state.record(rule, value),
                 None => self
@@ -297,31 +305,23 @@ impl<M: Model> Run<'_, M> {
     }
 
     fn evaluate(&mut self) -> Result<Evaluation> {
-        let (Setup { context, pool, isa, spec, encoder, train, eval, .. }, step) =
-            (self.setup, self.state.global_step);
+        let (Setup { context, pool, judging, train, eval, .. }, step) = (self.setup, self.state.global_step);
         if let Some(known) = self.evaluation.as_ref().filter(|known| known.global_step == step) {
             return Ok(known.clone());
         }
-        let Data { files, index } = eval.as_ref().unwrap_or(train);
+        let Data { files, index, .. } = eval.as_ref().unwrap_or(train);
         let source = Arc::clone(index);
-        let chunks = (0..index.chunks()).map(move |number| source.read(number));
-        let watches = self.evaluation.is_none() && eval.is_some();
-        let evaluator = Evaluator {
+        let chunks = Box::new((0..index.chunks()).map(move |number| source.read(number)));
+        let warns = self.evaluation.is_none() && eval.is_some();
+        let evaluation = self.model.evaluate(Pass {
             context,
             pool,
-            isa: *isa,
-            spec,
-            encoder,
+            chunks,
             files,
-            steps: spec.eval.steps,
-            by: None,
-            watches,
-        };
-        let (evaluation, faults) = evaluator
-            .run(step, chunks, |examples, logits| logits.extend(self.model.logits(pool, examples)))?;
-        if watches {
-            faults.warn(context, spec, "the evaluation data");
-        }
+            steps: judging.steps,
+            global_step: step,
+            warns,
+        })?;
         self.eval_events
             .scalars(step, evaluation.metrics.iter().filter_map(|(name, value)| Some((name, value?))));
         Ok(self.evaluation.insert(evaluation).clone())

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use estimo_error::Result;
-use estimo_model::Model;
 
 use super::run::Setup;
 use super::state::State;
+use super::trainee::Trainee;
 use crate::Progress;
 use crate::job_folder::step_of;
 
@@ -25,8 +25,8 @@ impl Saver {
     }
 
     /// A step is never saved twice, since replacing the two files of a checkpoint could not be atomic.
-    pub fn save(&mut self, setup: &Setup, model: &impl Model, state: &mut State) -> Result<()> {
-        let (step, settings, folder) = (state.global_step, &setup.spec.train, setup.folder);
+    pub fn save(&mut self, setup: &Setup, model: &impl Trainee, state: &mut State) -> Result<()> {
+        let (step, settings, folder) = (state.global_step, setup.settings, setup.folder);
         if step == self.saved_step {
             return Ok(());
         }
@@ -46,7 +46,7 @@ impl Saver {
             model.save(step, writer)?;
             state.write(writer)?;
             // The spec must be there before the checkpoint is, but not if that is refused.
-            folder.write_spec(setup.spec)
+            model.describe_in(folder)
         })?;
         (self.saved_step, self.saved_at, self.has_saved) = (step, Instant::now(), true);
         setup.context.report(Progress::Saved(&folder.prefix(step)));

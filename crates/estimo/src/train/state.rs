@@ -18,6 +18,9 @@ pub struct State {
     pub data: String,
     /// The global step at which training on these rows began.
     pub first_step: u64,
+    /// The epoch at which this run began, if it counts epochs from there.
+    #[serde(skip)]
+    pub first_epoch: u64,
     pub position: Position,
     pub best: Option<Best>,
     /// Of the epoch under way, which ends in its own order if the spec changes.
@@ -45,6 +48,7 @@ impl State {
             global_step: 0,
             data,
             first_step: 0,
+            first_epoch: 0,
             position: Position::default(),
             best: None,
             shuffle: None,

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 type Answer = Map<String, Value>;
 
 /// Turns lines of JSON into rows.
-pub struct Table {
+pub struct Sheet {
     has_errors: bool,
     /// Each column's key and its place in a list, once a row with an answer has shown them.
     columns: Option<Vec<(String, Option<usize>)>>,
@@ -41,7 +41,7 @@ fn cell(value: Option<&Value>) -> String {
     }
 }
 
-impl Table {
+impl Sheet {
     /// `has_errors` if a row may have one in place of its answer.
     pub fn new(has_errors: bool) -> Self {
         Self { has_errors, columns: None, waiting: Vec::new() }

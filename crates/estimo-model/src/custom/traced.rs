@@ -1,0 +1,181 @@
+//! A custom model's graphs, as they are stored beside its spec.
+
+use std::collections::BTreeMap;
+
+use estimo_error::{Error, Result};
+use estimo_graph::build::{Frozen, Graph, Mode, Value};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u64 = 1;
+
+/// Something to measure over all the rows of an evaluation.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Metric<'g> {
+    /// The mean of a tensor's elements. A scalar counts once for each row of its batch.
+    Mean(Value<'g>),
+    /// The sum of the first over the sum of the second.
+    Ratio(Value<'g>, Value<'g>),
+    /// The square root of that.
+    RootRatio(Value<'g>, Value<'g>),
+    /// The exact area under the ROC curve, from labels and scores.
+    Auc(Value<'g>, Value<'g>),
+}
+
+/// What a model's function returns.
+#[derive(Clone, Default)]
+pub struct EstimatorSpec<'g> {
+    /// Needed to train and to evaluate. Its mean is taken if it is not a scalar.
+    pub loss: Option<Value<'g>>,
+    /// Needed to train: an optimizer as a spec writes it, such as `{type: adam, learning_rate: 0.001}`.
+    pub optimizer: Option<String>,
+    /// By name.
+    pub predictions: Vec<(String, Value<'g>)>,
+    /// By name. The loss is always one.
+    pub metrics: Vec<(String, Metric<'g>)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    Mean,
+    Ratio,
+    RootRatio,
+    Auc,
+}
+
+/// The graph's results are the loss, unless it predicts; two for each metric; and one for each output.
+#[derive(Clone, Serialize, Deserialize)]
+struct Stored {
+    graph: Frozen,
+    metrics: Vec<(String, Measure)>,
+    /// Predictions or, in training, the variables that get new values.
+    outputs: Vec<String>,
+}
+
+/// A custom model: a graph for each mode.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Traced {
+    version: u64,
+    optimizer: Option<String>,
+    graphs: BTreeMap<Mode, Stored>,
+}
+
+/// One mode's results, in a graph.
+pub struct Thawed<'g> {
+    /// The loss, and then two values for each metric.
+    pub measured: Vec<Value<'g>>,
+    pub metrics: Vec<(String, Measure)>,
+    pub outputs: Vec<(String, Value<'g>)>,
+}
+
+impl Default for Traced {
+    fn default() -> Self {
+        Self { version: VERSION, optimizer: None, graphs: BTreeMap::new() }
+    }
+}
+
+impl Traced {
+    /// Calls a model's function once for each mode.
+    pub fn new(model_fn: impl for<'g> Fn(&'g Graph) -> EstimatorSpec<'g>) -> Result<Self> {
+        let mut traced = Self::default();
+        for mode in [Mode::Train, Mode::Eval, Mode::Predict] {
+            let graph = Graph::new(mode)?;
+            traced.add(&graph, model_fn(&graph))?;
+        }
+        Ok(traced)
+    }
+
+    /// Takes the graph of one mode. One that predicts nothing is left out.
+    pub fn add<'g>(&mut self, graph: &'g Graph, spec: EstimatorSpec<'g>) -> Result<()> {
+        graph.check()?;
+        let (mode, mut results, mut metrics) = (graph.mode(), Vec::new(), Vec::new());
+        if mode != Mode::Predict {
+            let loss = spec
+                .loss
+                .ok_or_else(|| {
+                    Error::model("the model's function must give a `loss` to train or to evaluate")
+                })?
+                .float();
+            results.push(if loss.rank() == 0 { loss } else { loss.mean(&[]) });
+        }
+        for (name, metric) in spec.metrics.into_iter().filter(|_| mode == Mode::Eval) {
+            let (measure, parts) = match metric {
+                Metric::Mean(value) => (Measure::Mean, [value, value]),
+                Metric::Ratio(total, count) => (Measure::Ratio, [total, count]),
+                Metric::RootRatio(total, count) => (Measure::RootRatio, [total, count]),
+                Metric::Auc(labels, scores) => (Measure::Auc, [labels.matched_to(scores), scores]),
+            };
+            results.extend(parts.map(Value::float));
+            metrics.push((name, measure));
+        }
+        let outputs = match mode {
+            Mode::Train => {
+                self.optimizer = Some(spec.optimizer.ok_or_else(|| {
+                    Error::model("the model's function must give an optimizer to train with")
+                })?);
+                graph.updates()
+            }
+            Mode::Eval => Vec::new(),
+            Mode::Predict if spec.predictions.is_empty() => return Ok(()),
+            Mode::Predict => spec.predictions,
+        };
+        results.extend(outputs.iter().map(|(_, value)| *value));
+        let outputs = outputs.into_iter().map(|(name, _)| name).collect();
+        self.graphs.insert(mode, Stored { graph: graph.freeze(&results)?, metrics, outputs });
+        Ok(())
+    }
+
+    /// Takes the graphs that another has, in place of its own for those modes.
+    pub fn update(&mut self, other: &Self) {
+        self.graphs.extend(other.graphs.clone());
+        self.optimizer = other.optimizer.clone().or(self.optimizer.take());
+    }
+
+    /// Whether it has a graph for a mode.
+    pub fn has(&self, mode: Mode) -> bool {
+        self.graphs.contains_key(&mode)
+    }
+
+    /// As its function gave it.
+    pub fn optimizer(&self) -> Option<&str> {
+        self.optimizer.as_deref()
+    }
+
+    /// Adds the ops of the graph's mode to it. `given` stand for inputs.
+    #[doc(hidden)]
+    pub fn thaw<'g>(&self, graph: &'g Graph, given: &[(String, Value<'g>)]) -> Result<Thawed<'g>> {
+        let mode = graph.mode();
+        let stored = self.graphs.get(&mode).ok_or_else(|| match mode {
+            Mode::Predict => Error::model("the model has no predictions")
+                .with_hint("its function must give `predictions` in that mode, without labels"),
+            _ => Error::model(format!("the model has no graph for the mode {mode:?}")),
+        })?;
+        let (mut measured, count) = (
+            graph.thaw(&stored.graph, given)?,
+            usize::from(mode != Mode::Predict) + 2 * stored.metrics.len(),
+        );
+        if measured.len() != count + stored.outputs.len() {
+            return Err(Error::damaged("a stored graph has the wrong count of results"));
+        }
+        let outputs = stored.outputs.iter().cloned().zip(measured.split_off(count)).collect();
+        Ok(Thawed { measured, metrics: stored.metrics.clone(), outputs })
+    }
+
+    #[doc(hidden)]
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    #[doc(hidden)]
+    pub fn from_json(bytes: &[u8]) -> Result<Self> {
+        let damaged = |cause| Error::damaged(format!("the model's graphs are malformed: {cause}"));
+        let stored: serde_json::Value = serde_json::from_slice(bytes).map_err(damaged)?;
+        if stored["version"].as_u64().is_some_and(|version| version > VERSION) {
+            return Err(
+                Error::model("the model's graphs were written by a newer estimo").with_hint("upgrade estimo")
+            );
+        }
+        serde_json::from_value(stored).map_err(damaged)
+    }
+}

@@ -1,0 +1,210 @@
+//! Training a linear, DNN or combined model, and exporting it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use estimo_error::Result;
+use estimo_formats::bundle::{Bundle, BundleWriter};
+use estimo_graph::build::{Graph, Mode};
+use estimo_kernels::{Isa, Pool};
+use estimo_model::blueprint::Blueprint;
+use estimo_model::custom::{Part, Traced, columns_in};
+use estimo_model::encode::Encoder;
+use estimo_model::examples::Examples;
+use estimo_model::net::{Network, Workspace};
+use estimo_model::spec::{Draft, Exporter, Serving, Spec};
+use estimo_model::{checkpoint, export};
+
+use crate::evaluate::Evaluator;
+use crate::exports::Contents;
+use crate::job_folder::JobFolder;
+use crate::rows::{Encoded, Faults};
+use crate::train::data::Reading;
+use crate::train::start::{Settings, Start};
+use crate::train::trainee::{Encode, Pass, Rows, Trainee};
+use crate::train::warm::WarmSource;
+use crate::{Context, Evaluation, TrainReport, Trainer};
+
+struct Canned<'a> {
+    spec: Spec,
+    encoder: Arc<Encoder>,
+    network: Network,
+    workspace: Workspace,
+    warm: Option<WarmSource>,
+    serving_inputs: &'a BTreeMap<String, Traced>,
+    isa: Isa,
+}
+
+fn settings(spec: &Spec) -> Settings<'_> {
+    Settings { input: &spec.input, train: &spec.train, eval: &spec.eval }
+}
+
+pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
+    let (Reading { context, pool, isa }, storage) = (reading, &reading.context.storage);
+    let mut spec = trainer.spec.draft.check(storage)?;
+    // Once more after the vocabularies are learned, but a giant table should not wait for that.
+    Blueprint::new(&spec).check_size(&spec, true, estimo_kernels::system::available_memory())?;
+    let mut start = Start::new(trainer, reading, settings(&spec))?;
+    if let Some(stored) = start.stored.as_ref().map(|stored| stored.check(storage)).transpose()? {
+        spec.adopt(&stored, true);
+        start.refuse(spec.first_change(&stored))?;
+    }
+    let warm = start.warm.as_ref().map(|path| WarmSource::find(context, path)).transpose()?;
+    let earlier = warm.as_ref().and_then(|warm| warm.spec.as_ref());
+    earlier.iter().for_each(|earlier| spec.adopt(earlier, false));
+
+    let schema = Encoder::new(&spec, true).schema().clone();
+    let (train, eval) = start.index(settings(&spec), &schema)?;
+    if let Some(header) = train.index.header().filter(|_| spec.input.text.names.is_none()) {
+        spec.set_field_order(header.to_vec());
+    }
+    let rare_shares = reading.learn(&train, &schema, &mut spec, earlier)?;
+    let (encoder, network) = (Arc::new(Encoder::new(&spec, true)), Network::zeroed(&spec, isa, true)?);
+    let mut model = Canned {
+        spec,
+        encoder,
+        network,
+        workspace: Workspace::default(),
+        warm,
+        serving_inputs: &trainer.serving_inputs,
+        isa,
+    };
+    if let Some(eval) = &eval {
+        // A label that is spelled otherwise there should show now, not after hours.
+        Faults::default().add(&model.encoder()(eval.index.read(0)?).faults, model.spec.input.skip_limit)?;
+    }
+    let state = start.restore(&mut model, &train)?;
+    if state.is_none() {
+        model.network.initialize(pool);
+    }
+    if model.spec.statistics.is_empty()
+        || state.as_ref().is_none_or(|state| state.global_step == state.first_step)
+    {
+        reading.measure(&train, &model.encoder, &mut model.spec, &rare_shares)?;
+    }
+    let (input, limits, judging) =
+        (model.spec.input.clone(), model.spec.train.clone(), model.spec.eval.clone());
+    start.run(Settings { input: &input, train: &limits, eval: &judging }, &mut model, (train, eval), state)
+}
+
+/// With a `receiver`, the export takes its inputs, and gives the model the features that it makes.
+pub fn export(
+    network: &Network,
+    spec: &Spec,
+    (serving, receiver): (&Serving, Option<&Traced>),
+    step: u64,
+    variables: &mut BundleWriter,
+) -> Result<Contents> {
+    checkpoint::save_weights(network, step, variables)?;
+    let Some(receiver) = receiver else {
+        let spec = spec.for_export(serving);
+        return Ok(Contents { graph: export::graph(&spec, &network.blueprint)?, spec: Some(spec.to_yaml()) });
+    };
+    let graph = Graph::new(Mode::Predict)?;
+    let features = receiver.thaw(&graph, &[])?.outputs;
+    let mut outputs = columns_in(&graph, spec, Part::Outputs, "", &features)?;
+    outputs.extend(features.into_iter().filter(|(name, _)| serving.keys.contains(name)));
+    Ok(Contents { graph: graph.saved_model(&outputs)?, spec: None })
+}
+
+impl Rows for Examples {
+    #[inline]
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes()
+    }
+
+    fn clear(&mut self) {
+        self.clear();
+    }
+
+    #[inline]
+    fn push(&mut self, from: &Self, row: usize) {
+        self.push(from, row);
+    }
+
+    #[inline]
+    fn prefetch(&self, row: usize) {
+        self.prefetch(row);
+    }
+}
+
+impl Trainee for Canned<'_> {
+    type Rows = Examples;
+
+    fn no_rows(&self) -> Examples {
+        Examples::new(Arc::clone(self.encoder.layout()))
+    }
+
+    fn encoder(&self) -> Encode<Examples> {
+        let (encoder, isa) = (Arc::clone(&self.encoder), self.isa);
+        Arc::new(move |chunk| {
+            let (batch, mut rejects) = chunk.parse(isa);
+            Encoded { rows: encoder.encode(&batch, &mut rejects), faults: Faults::new(&rejects, Vec::new()) }
+        })
+    }
+
+    fn row_bytes(&self) -> u64 {
+        4 * self.encoder.layout().width as u64
+    }
+
+    fn train(&mut self, pool: &Pool, batch: &Examples, done: u64) -> Result<f32> {
+        Ok(self.network.train(pool, batch, done, &mut self.workspace))
+    }
+
+    fn is_sound(&mut self, pool: &Pool, batch: &Examples) -> bool {
+        self.network.logits(pool, batch, &mut self.workspace).iter().all(|logit| (logit * logit).is_finite())
+    }
+
+    fn evaluate(
+        &mut self,
+        Pass { context, pool, chunks, files, steps, global_step, warns }: Pass,
+    ) -> Result<Evaluation> {
+        let Self { spec, encoder, network, workspace, isa, .. } = self;
+        let evaluator =
+            Evaluator { context, pool, isa: *isa, spec, encoder, files, steps, by: None, watches: warns };
+        let (evaluation, faults) = evaluator.run(global_step, chunks, |examples, logits| {
+            logits.extend(network.logits(pool, examples, workspace))
+        })?;
+        if warns {
+            faults.warn(context, spec, "the evaluation data");
+        }
+        Ok(evaluation)
+    }
+
+    fn save(&self, step: u64, writer: &mut BundleWriter) -> Result<()> {
+        checkpoint::save(&self.network, step, writer)
+    }
+
+    fn restore(&mut self, bundle: &Bundle, step: u64) -> Result<()> {
+        checkpoint::restore(&mut self.network, bundle, step)
+    }
+
+    fn describe_in(&self, folder: &JobFolder) -> Result<()> {
+        folder.write_spec(&self.spec.to_yaml())
+    }
+
+    fn export(&self, exporter: &Exporter, step: u64, variables: &mut BundleWriter) -> Result<Contents> {
+        export(
+            &self.network,
+            &self.spec,
+            (&exporter.serving, self.serving_inputs.get(&exporter.name)),
+            step,
+            variables,
+        )
+    }
+
+    fn has_exported(&self, context: &Context, draft: &Draft, exporter: &Exporter) -> bool {
+        draft.check(&context.storage).is_ok_and(|spec| {
+            spec.eval.serving == exporter.serving && self.spec.first_change(&spec).is_none()
+        })
+    }
+
+    fn warm_start(&mut self, context: &Context, _: &Path) -> Result<()> {
+        self.warm.iter().try_for_each(|warm| warm.load(context, &self.spec, &mut self.network))
+    }
+}

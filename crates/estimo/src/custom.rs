@@ -1,0 +1,235 @@
+//! A custom model: training, evaluating and exporting its traced graphs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use estimo_data::Schema;
+use estimo_error::{Error, Result};
+use estimo_formats::bundle::{Bundle, BundleWriter};
+use estimo_graph::build::{Graph, Mode, Placeholder};
+use estimo_kernels::{Isa, Pool};
+use estimo_model::custom::{self, Bound, Learning, Measures, Traced, Weights};
+use estimo_model::spec::{Exporter, GraphSpec, Serving};
+
+use crate::exports::Contents;
+use crate::imported::Imported;
+use crate::job_folder::JobFolder;
+use crate::rows::{Encoded, Faults};
+use crate::train::data::Reading;
+use crate::train::start::{Settings, Start};
+use crate::train::trainee::{Encode, Pass, Rows, Trainee};
+use crate::train::warm::WarmSource;
+use crate::{Context, Evaluation, TrainReport, Trainer};
+
+pub fn settings(spec: &GraphSpec) -> Settings<'_> {
+    Settings { input: &spec.input, train: &spec.train, eval: &spec.eval }
+}
+
+impl Rows for custom::Rows {
+    fn count(&self) -> usize {
+        self.count()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes()
+    }
+
+    fn clear(&mut self) {
+        self.clear();
+    }
+
+    #[inline]
+    fn push(&mut self, from: &Self, row: usize) {
+        self.push(from, row);
+    }
+}
+
+fn encoder(inputs: &Arc<[Placeholder]>, isa: Isa) -> Encode<custom::Rows> {
+    let inputs = Arc::clone(inputs);
+    Arc::new(move |chunk| {
+        let (batch, mut rejects) = chunk.parse(isa);
+        Encoded {
+            rows: custom::Rows::of(&inputs, &batch, &mut rejects),
+            faults: Faults::new(&rejects, Vec::new()),
+        }
+    })
+}
+
+/// The graph for evaluation, ready to run.
+pub struct Judge {
+    program: Bound,
+    fresh: Box<dyn Fn() -> Measures>,
+    /// The program's, and then any others that rows have.
+    inputs: Arc<[Placeholder]>,
+}
+
+impl Judge {
+    pub fn new(traced: &Traced, weights: &Weights) -> Result<Self> {
+        let graph = Graph::new(Mode::Eval)?;
+        let custom::Thawed { measured, metrics, .. } = traced.thaw(&graph, &[])?;
+        let program = weights.bind(&graph, &measured)?;
+        Ok(Self {
+            inputs: program.inputs().into(),
+            program,
+            fresh: Box::new(move || Measures::new(&metrics)),
+        })
+    }
+
+    pub fn schema(&self) -> Schema {
+        custom::schema(&self.inputs)
+    }
+
+    pub fn evaluate(&self, spec: &GraphSpec, weights: &Weights, pass: Pass) -> Result<Evaluation> {
+        let (pool, step, mut measures) = (pass.pool, pass.global_step, (self.fresh)());
+        let take = |batch: &custom::Rows| {
+            let inputs = batch.tensors()?;
+            measures.add(
+                batch.count(),
+                &self.program.run(pool, weights, &inputs[..self.program.inputs().len()], [0, step])?,
+            )
+        };
+        let (rows, faults) = pass.in_batches(
+            encoder(&self.inputs, Isa::detect()?),
+            custom::Rows::new(&self.inputs),
+            spec.eval.batch_size,
+            spec.input.skip_limit,
+            take,
+        )?;
+        Ok(Evaluation::of(step, rows, faults.bad_rows, measures.finish()?))
+    }
+}
+
+/// The weights of a checkpoint that its graphs need.
+pub fn read_weights(traced: &Traced, bundle: &Bundle) -> Result<Weights> {
+    let graph = Graph::new(Mode::Train)?;
+    traced.thaw(&graph, &[])?;
+    Weights::read(graph.variables(), bundle)
+}
+
+pub fn as_imported(traced: &Traced, weights: &Weights) -> Result<Imported> {
+    let graph = Graph::new(Mode::Predict)?;
+    let outputs = traced.thaw(&graph, &[])?.outputs;
+    Ok(Imported::new(graph.signature(&outputs, &|name| weights.get(name))?, Isa::detect()?))
+}
+
+/// With a `receiver`, the export takes its inputs, and gives the model the features that it makes.
+pub fn export(
+    traced: &Traced,
+    weights: &Weights,
+    (serving, receiver): (&Serving, Option<&Traced>),
+    step: u64,
+    variables: &mut BundleWriter,
+) -> Result<Contents> {
+    if *serving != Serving::default() {
+        return Err(Error::spec("a custom model's export takes a tensor for each feature")
+            .with_hint("for other inputs, give a `serving_input_fn`"));
+    }
+    let graph = Graph::new(Mode::Predict)?;
+    let features =
+        receiver.map(|receiver| receiver.thaw(&graph, &[])).transpose()?.map(|receiver| receiver.outputs);
+    let outputs = traced.thaw(&graph, &features.unwrap_or_default())?.outputs;
+    // This refuses variables that were not trained.
+    weights.bind(&graph, &[])?;
+    weights.write(step, variables)?;
+    Ok(Contents { graph: graph.saved_model(&outputs)?, spec: None })
+}
+
+struct Custom<'a> {
+    spec: &'a GraphSpec,
+    traced: &'a Traced,
+    learning: Learning,
+    judge: Judge,
+    serving_inputs: &'a BTreeMap<String, Traced>,
+    isa: Isa,
+}
+
+pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
+    let mut spec = trainer.spec.draft.check_graph()?;
+    let mut start = Start::new(trainer, reading, settings(&spec))?;
+    if let Some(stored) = &start.stored {
+        start.refuse(spec.first_change(&stored.check_graph()?))?;
+    }
+    let traced = &trainer
+        .spec
+        .traced
+        .clone()
+        .map_or_else(|| JobFolder::new(&reading.context.storage, &trainer.job_dir).graphs(), Ok)?;
+    if !traced.has(Mode::Predict) {
+        reading.context.note("the model has no predictions, so nothing will be exported");
+        spec.eval.exporters.clear();
+    }
+    let graph = Graph::new(Mode::Train)?;
+    let thawed = traced.thaw(&graph, &[])?;
+    let learning =
+        Learning::new(&graph, thawed.measured[0], &thawed.outputs, &spec.optimizer, spec.train.seed)?;
+    // The training rows may be evaluated on too, so both graphs' inputs are read.
+    let mut judge = Judge::new(traced, &learning.weights)?;
+    let more = learning.inputs().iter().filter(|input| !judge.inputs.contains(input));
+    judge.inputs = judge.inputs.iter().chain(more).cloned().collect();
+    let data = start.index(settings(&spec), &judge.schema())?;
+    let mut model = Custom {
+        spec: &spec,
+        traced,
+        learning,
+        judge,
+        serving_inputs: &trainer.serving_inputs,
+        isa: reading.isa,
+    };
+    let state = start.restore(&mut model, &data.0)?;
+    start.run(settings(&spec), &mut model, data, state)
+}
+
+impl Trainee for Custom<'_> {
+    type Rows = custom::Rows;
+
+    fn no_rows(&self) -> custom::Rows {
+        custom::Rows::new(&self.judge.inputs)
+    }
+
+    fn encoder(&self) -> Encode<custom::Rows> {
+        encoder(&self.judge.inputs, self.isa)
+    }
+
+    fn train(&mut self, pool: &Pool, batch: &custom::Rows, done: u64) -> Result<f32> {
+        let (all, names) = (batch.tensors()?, &self.judge.inputs);
+        let needed =
+            self.learning.inputs().iter().filter_map(|input| names.iter().position(|known| known == input));
+        let inputs: Vec<_> = needed.map(|at| all[at].clone()).collect();
+        self.learning.step(pool, &inputs, done)
+    }
+
+    fn evaluate(&mut self, pass: Pass) -> Result<Evaluation> {
+        self.judge.evaluate(self.spec, &self.learning.weights, pass)
+    }
+
+    fn save(&self, step: u64, writer: &mut BundleWriter) -> Result<()> {
+        self.learning.save(step, writer)
+    }
+
+    fn restore(&mut self, bundle: &Bundle, _: u64) -> Result<()> {
+        self.learning.restore(bundle)
+    }
+
+    fn describe_in(&self, folder: &JobFolder) -> Result<()> {
+        folder.write_graphs(self.traced).and_then(|()| folder.write_spec(&self.spec.to_yaml()))
+    }
+
+    fn export(&self, exporter: &Exporter, step: u64, variables: &mut BundleWriter) -> Result<Contents> {
+        export(
+            self.traced,
+            &self.learning.weights,
+            (&exporter.serving, self.serving_inputs.get(&exporter.name)),
+            step,
+            variables,
+        )
+    }
+
+    fn warm_start(&mut self, context: &Context, path: &Path) -> Result<()> {
+        WarmSource::find(context, path)?.load_weights(
+            context,
+            &self.spec.train.warm_start,
+            &mut self.learning.weights,
+        )
+    }
+}
