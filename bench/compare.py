@@ -14,7 +14,7 @@ from processes import run, verdict
 BENCH = Path(__file__).resolve().parent
 CENSUS = BENCH.parent / "examples" / "census"
 WORK = BENCH / "work"
-WORKLOADS = ("census", "clicks-deep", "clicks-linear", "formats", "predict")
+WORKLOADS = ("census", "clicks-deep", "clicks-linear", "formats", "predict", "python")
 
 
 @dataclass
@@ -143,6 +143,34 @@ def predict(options: argparse.Namespace) -> None:
     prediction.own(options, WORK, workload("clicks-deep", options.torch).arguments(), files)
 
 
+def python(options: argparse.Namespace) -> None:
+    """PyTorch runs in each of its ways, and the fastest counts."""
+    rows, cores = str(clicks(options.torch, 1_000_000, 1)), (1, os.cpu_count())
+    contests: list[tuple[str, float, list[str], list[tuple[list[str], int | None]]]] = [
+        (
+            "factors, to PyTorch",
+            3,
+            ["factors"],
+            [(["torch", "factors", way], count) for way in ("sparse", "dense") for count in cores],
+        ),
+        ("translator, to PyTorch", 1, ["translator"], [(["torch", "translator"], count) for count in cores]),
+        ("data frame, to CSV", 1, ["clicks", rows, "frame"], [(["estimo", "clicks", rows, "csv"], None)]),
+    ]
+
+    def once(words: list[str], threads: int | None = None) -> dict[str, float]:
+        return json.loads(run([options.torch, str(BENCH / "graph_models.py"), *words], threads).last_line)
+
+    print(f"\n{'from Python':<26}{'examples/s':>12}{'the other':>12}")
+    for name, target, words, peers in contests:
+        rounds = [[once(["estimo", *words]), *(once(*peer) for peer in peers)] for _ in range(options.rounds)]
+        sides = [[one[0] for one in rounds], [result for one in rounds for result in one[1:]]]
+        ours, theirs = (max(side, key=lambda result: result["rate"]) for side in sides)
+        ratio = ours["rate"] / theirs["rate"]
+        quality = f"; RMSE {ours['quality']:.4f} and {theirs['quality']:.4f}" if "quality" in ours else ""
+        figures = f"{ours['rate']:>12,.0f}{theirs['rate']:>12,.0f}{ratio:>7.2f}x"
+        print(f"  {name:<24}{figures}   {target}x {verdict(ratio >= target)}{quality}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for program in ("--estimo", "--torch", "--tensorflow"):
@@ -154,6 +182,8 @@ def main() -> None:
     for name in options.workloads:
         if name == "predict":
             predict(options)
+        elif name == "python":
+            python(options)
         elif name == "formats":
             formats(options)
         elif not options.scale:

@@ -30,6 +30,6 @@ pub use names::folded_name;
 pub use numbers::{MISSING_MARKS, is_missing, parse_integer};
 pub use schema::{Field, Kind, Schema};
 pub use source::read_text;
-pub use spelling::Spelling;
+pub use spelling::{Spelling, are_id_lists};
 pub use text::{Header, TextOptions, WHITESPACE};
 pub use typed::{Batches, Table};

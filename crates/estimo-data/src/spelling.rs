@@ -57,9 +57,21 @@ fn only_one<T>(readings: &[Option<T>; 2], seen: &mut [bool; 2]) {
     seen[1] |= readings[1].is_some() && readings[0].is_none();
 }
 
+/// Whether cells such as `3,14` are lists of ids, and not numbers.
+pub fn are_id_lists<'a>(name: &str, cells: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
+    let is_no_number = |cell: &[u8]| cell.contains(&b',') && readings(cell) == [None, None];
+    cells.clone().all(|cell| is_missing(cell) || cell.iter().all(|byte| b"0123456789, ".contains(byte)))
+        && cells.clone().any(|cell| cell.contains(&b','))
+        && (name.to_lowercase().ends_with("ids")
+            || 20 * cells.clone().filter(|cell| is_no_number(cell)).count() > cells.count())
+}
+
 impl Evidence {
     /// Takes cells of one field.
-    pub fn add<'a>(&mut self, field: &Field, cells: impl Iterator<Item = &'a [u8]>) {
+    pub fn add<'a>(&mut self, field: &Field, cells: impl Iterator<Item = &'a [u8]> + Clone) {
+        if field.kind == Kind::Any && are_id_lists(&field.name, cells.clone()) {
+            return;
+        }
         // A field of any type may turn out to hold either.
         let (has_numbers, has_dates) =
             (field.is_number() || field.kind == Kind::Any, field.date_part.is_some());

@@ -132,7 +132,7 @@ fn refusals_name_the_line_and_the_cause() {
         (b"a,c\n1,2\n", "the field `b` is not in the header"),
         (b"a,b,b\n1,2,3\n", "`b` names both columns 2 and 3"),
         (b"a,b\n1,caf\xe9\n", "line 2, field `b`: `caf\u{fffd}` is not UTF-8"),
-        (b"PAR1\0\0\0", "not a text file"),
+        (b"\x7fELF\0\0\0", "not a text file"),
     ];
     for (file, wanted) in cases {
         let message = refusal(&input(&["a", "b"]), file);

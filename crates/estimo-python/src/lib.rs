@@ -1,1 +1,29 @@
+//! Internal to estimo: the native part of the Python package. Arguments in, results out.
 
+mod calls;
+mod graphs;
+mod models;
+mod tables;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs the command, and returns its exit status.
+#[pyfunction]
+fn main(py: Python, words: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| estimo_cli::main(words))
+}
+
+#[pymodule(name = "_native")]
+mod native {
+    #[pymodule_export]
+    use super::graphs::{Graph, Traced};
+    #[pymodule_export]
+    use super::main;
+    #[pymodule_export]
+    use super::models::{Predictor, inspect, peek_fields, read_variable, train};
+    #[pymodule_export]
+    use super::tables::Table;
+}

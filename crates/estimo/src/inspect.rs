@@ -187,8 +187,13 @@ pub fn read_variable(
 
 /// What the spec of a custom model or a translator tells.
 fn describe_graph(draft: &Draft) -> Result<Inspection> {
-    if draft.check_graph()?.translator.is_none() {
-        return Ok(Inspection { model_type: Some("custom".into()), ..Inspection::default() });
+    let spec = draft.check_graph()?;
+    if spec.translator.is_none() {
+        return Ok(Inspection {
+            model_type: Some("custom".into()),
+            label: spec.label,
+            ..Inspection::default()
+        });
     }
     Ok(Inspection {
         model_type: Some("translator".into()),

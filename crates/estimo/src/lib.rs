@@ -40,6 +40,7 @@ mod inspect;
 mod job_folder;
 mod locate;
 mod own;
+mod peek;
 mod predict;
 mod predictor;
 mod preview;
@@ -56,6 +57,8 @@ pub use evaluate::{EvalRequest, Evaluation, Group, Metrics, TaskKind};
 pub use exports::Exported;
 pub use init::Init;
 pub use inspect::{FieldInfo, Inspection, SignatureInfo, TensorInfo, VariableInfo, inspect, read_variable};
+#[doc(hidden)]
+pub use peek::peek_fields;
 pub use predict::{Instances, OutputFormat, Predicted};
 pub use predictor::Predictor;
 pub use preview::{ColumnView, Preview, RowView, preview};

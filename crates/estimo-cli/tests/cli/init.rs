@@ -232,3 +232,34 @@ model: {type: linear_classifier, feature_columns: [a, b, c]}";
         &["[\"z\"] -> ids [-1]"],
     );
 }
+
+#[test]
+fn fields_that_look_like_something_else_are_not_misread() {
+    let rows = table("x,seen_ids,promo,price,y", 600, |_, random| {
+        let (promo, ids) = (random.below(2), ["\"109,104\"", "105", "\"2,1\""][random.below(3)]);
+        format!("{:.3},{ids},{},${:.2},{promo}", 2.0 * random.unit(), ["", "1"][promo], 900.0 * random.unit())
+    });
+    let world = World::new(&[("train.csv", &rows)]);
+    assert_has(
+        &init(&world, "train.csv --label y").out,
+        &["dtype: int64, split: \",\"", "`price`: its numbers have a unit"],
+    );
+    assert_eq!(train(&world)["metrics"]["auc"], 1.0);
+    world.run("init train.csv --label price").refused(&["currency sign"]);
+
+    world.write(
+        "years.csv",
+        table("no,year,y", 30, |number, random| {
+            format!("{number},{},{}", 1995 + number, 3.0 * number as f32 + random.unit())
+        }),
+    );
+    assert_has(&init(&world, "years.csv --label y").out, &["year: {type: numeric", "`no`: it is a row id"]);
+
+    let halves = table("x;y", 40, |number, _| format!("{};{},5", number % 4, number % 4 / 2));
+    world.write("halves.csv", &halves);
+    world.write("points.csv", halves.replace(',', "."));
+    init(&world, "halves.csv --label y");
+    world.run("train spec.yaml --job-dir halves").done();
+    let metrics = |file: &str| world.run(&format!("evaluate halves --json --eval-files {file}")).json();
+    assert_eq!(metrics("points.csv"), metrics("halves.csv"));
+}

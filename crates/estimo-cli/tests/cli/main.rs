@@ -13,5 +13,6 @@ mod skew;
 mod spellings;
 mod training;
 mod trajectories;
+mod translation;
 mod warm_start;
 mod world;

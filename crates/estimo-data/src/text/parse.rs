@@ -129,7 +129,13 @@ impl Table {
         match found {
             1 => error
                 .with_hint("if this is a note, `input.comment` names the text that such lines start with"),
-            _ if found > self.width => {
+            _ if found + 1 == self.width && self.names[0] == "#" => {
+error.with_hint("the header starts with `#`: set `input.comment` to that, and list the fields in `input.names`")
+}
+_ if found == self.width + 1 && self.dialect.delimiter == super::record::WHITESPACE => error.with_hint(
+"a cell that holds a space must be in double quotes; if rows start with a name, as R writes them, give the header one more",
+),
+_ if found > self.width => {
                 error.with_hint("a cell that holds the delimiter must be in double quotes")
             }
             _ => error,

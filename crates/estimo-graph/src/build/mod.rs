@@ -57,6 +57,8 @@ pub struct Placeholder {
     pub dtype: DataType,
     /// With the batch first. `None` is any size.
     pub shape: Vec<Option<usize>>,
+    /// What fills the shorter lists of a batch, if they hold integers.
+    pub padding: i64,
 }
 
 /// A tensor of floats that a model keeps.
@@ -136,6 +138,16 @@ impl State {
             }
             "StringToNumber" if is_made_up(0) => {
                 operands[0] = like(Tensor::scalar(Text::new("1")), &operands[0])?
+            }
+            // One part in each would pass for a fixed size.
+            "StringSplitV2" if is_made_up(0) && operands.len() == 2 => {
+                let separator = operands[1]
+                    .values::<Text>()?
+                    .first()
+                    .filter(|text| !text.is_empty())
+                    .map_or(&b" "[..], |text| text);
+                let parts = vec![&b"1"[..]; TRIAL_SIZES[batch][1]].join(separator);
+                operands[0] = like(Tensor::scalar(Text::new(parts)), &operands[0])?;
             }
             "DecodeCSV" if is_made_up(0) => {
                 let line =
@@ -234,10 +246,10 @@ impl Graph {
     /// The tensor of a field, with the batch first. `None` is any size.
     #[track_caller]
     pub fn input(&self, name: &str, dtype: DataType, shape: &[Option<usize>]) -> Value<'_> {
-        let input = Placeholder { name: name.to_owned(), dtype, shape: shape.to_vec() };
+        let input = Placeholder { name: name.to_owned(), dtype, shape: shape.to_vec(), padding: 0 };
         let known = self.state().inputs.iter().find(|(known, _)| known.name == name).cloned();
         if let Some((known, port)) = known {
-            return if known == input {
+            return if (known.dtype, &known.shape) == (dtype, &input.shape) {
                 self.value(port)
             } else {
                 self.fail(format!("there are two inputs called {}", quoted(name)))
@@ -261,6 +273,15 @@ impl Graph {
             }
             (Err(cause), _) | (_, Err(cause)) => self.fail(cause.message()),
         }
+    }
+
+    /// Sets [`Placeholder::padding`], if the value is an input.
+    pub fn pad_with(&self, input: Value, padding: i64) {
+        self.state()
+            .inputs
+            .iter_mut()
+            .filter(|(_, port)| *port == input.port)
+            .for_each(|(own, _)| own.padding = padding);
     }
 
     /// A trainable variable. Asking for a name again gives the same one.

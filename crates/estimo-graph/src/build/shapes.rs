@@ -133,15 +133,6 @@ impl<'g> Value<'g> {
         let (g, empty) = (self.graph, self.graph.scalar(crate::Text::default()));
         let places =
             g.op("StringSplitV2", &[self.reshape(&[-1]), g.scalar(crate::Text::new(separator))], &[]);
-        let dense = g.op("SparseToDense", &[places, places.output(2), places.output(1), empty], &[]);
-        // The made-up strings have one part each, which must not pass for a fixed size.
-        if g.state().error.is_none() {
-            for (trial, [rows, parts]) in g.state().trials[dense.port.node].iter_mut().zip(super::TRIAL_SIZES)
-            {
-                let rows = trial[0].shape().first().copied().unwrap_or(rows);
-                trial[0] = Tensor::new(&[rows, parts], vec![crate::Text::new("1"); rows * parts]);
-            }
-        }
-        dense
+        g.op("SparseToDense", &[places, places.output(2), places.output(1), empty], &[])
     }
 }

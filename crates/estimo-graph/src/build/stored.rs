@@ -116,7 +116,7 @@ impl Graph {
             .iter()
             .map(|variable| (&variable.name, self.declare(variable.clone())))
             .collect_vec();
-        let inputs = frozen.inputs.iter().map(|Placeholder { name, dtype, shape }| {
+        let inputs = frozen.inputs.iter().map(|Placeholder { name, dtype, shape, padding }| {
             match given.iter().find(|(known, _)| known == name) {
                 Some((_, value)) if value.rank() == shape.len() => (name, value.cast(*dtype)),
                 Some((_, value)) => (
@@ -125,7 +125,11 @@ impl Graph {
                         .cast(*dtype)
                         .reshape(&shape.iter().map(|size| size.map_or(-1, |size| size as i64)).collect_vec()),
                 ),
-                None => (name, self.input(name, *dtype, shape)),
+                None => {
+                    let input = self.input(name, *dtype, shape);
+                    self.pad_with(input, *padding);
+                    (name, input)
+                }
             }
         });
         let inputs = inputs.collect_vec();

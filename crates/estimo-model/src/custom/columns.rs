@@ -24,6 +24,7 @@ fn cells<'g>(feature: Value<'g>, padded: Option<Value<'g>>) -> (Value<'g>, Optio
     let is_value = if padded.dtype() == DataType::String {
         padded.not_equal(g.scalar(Text::default()))
     } else {
+        g.pad_with(padded, -1);
         padded.not_equal(-1.0)
     };
     let (places, flat) = (

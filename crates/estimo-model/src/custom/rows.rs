@@ -1,4 +1,4 @@
-//! Rows for a graph's inputs. Lists of different lengths are padded with zeros or empty strings.
+//! Rows for a graph's inputs. Lists of different lengths are padded.
 
 use std::sync::Arc;
 
@@ -51,14 +51,20 @@ impl Column {
     }
 
     fn tensor(&self, input: &Placeholder) -> Result<Tensor> {
-        fn padded<T: Element>(column: &Column, values: &[T], shape: &[usize], longest: usize) -> Tensor {
+        fn padded<T: Element>(
+            column: &Column,
+            values: &[T],
+            padding: T,
+            shape: &[usize],
+            longest: usize,
+        ) -> Tensor {
             let mut all = Vec::with_capacity(longest * column.ends.len());
             if values.len() == longest * column.ends.len() {
                 all.extend_from_slice(values);
             }
             for row in (0..column.ends.len()).filter(|_| values.len() != longest * column.ends.len()) {
                 all.extend_from_slice(&values[column.range(row)]);
-                all.resize((row + 1) * longest, T::default());
+                all.resize((row + 1) * longest, padding.clone());
             }
             Tensor::new(shape, all)
         }
@@ -71,9 +77,9 @@ impl Column {
             return Err(Error::model(format!("the input `{}` must have the batch first", input.name)));
         }
         match input.dtype {
-            DataType::String => padded(self, &self.texts, &shape, longest),
-            DataType::Float | DataType::Double => padded(self, &self.floats, &shape, longest),
-            _ => padded(self, &self.integers, &shape, longest),
+            DataType::String => padded(self, &self.texts, Text::default(), &shape, longest),
+            DataType::Float | DataType::Double => padded(self, &self.floats, 0.0, &shape, longest),
+            _ => padded(self, &self.integers, input.padding, &shape, longest),
         }
         .cast(input.dtype)
     }

@@ -32,6 +32,9 @@ pub fn loose(word: &[u8]) -> String {
     match &*word {
         "yes" => "1".to_owned(),
         "no" => "0".to_owned(),
+        _ if word.contains(',') && parse_integer(word.as_bytes()).is_err() => {
+            estimo_data::Spelling::default().float(word.as_bytes()).map_or(word, |number| number.to_string())
+        }
         _ => parse_integer(word.as_bytes())
             .ok()
             .filter(|&whole| whole != -1)

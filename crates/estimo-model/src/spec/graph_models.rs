@@ -19,6 +19,8 @@ pub enum Family {
 pub struct GraphSpec {
     pub input: InputSpec,
     pub optimizer: Optimizer,
+    /// The input that a custom model calls its label.
+    pub label: Option<String>,
     /// `None` for a custom model.
     pub translator: Option<TranslatorSpec>,
     pub train: TrainSpec,
@@ -125,22 +127,23 @@ impl Draft {
         let (mut root, goals) = (draft.versioned_root()?, if translates { TRANSLATOR_GOALS } else { &[] });
         root.allow(["format_version", "input", "model", "train", "eval"])?;
         let input = root.section("input", |input| run::read_input(input, &self.folder))?;
-        let (translator, optimizer) = root.section("model", |model| {
+        let (translator, label, optimizer) = root.section("model", |model| {
             model.required::<String>("type")?;
             let translator = if translates {
                 Some(read_translator(model)?)
             } else {
-                model.allow(["type", "optimizer"]).map(|()| None)?
+                model.allow(["type", "optimizer", "label"]).map(|()| None)?
             };
             Ok((
                 translator,
+                model.optional("label")?,
                 model
                     .section_or_word("optimizer", "type", |section| optimizer::read(section, "adam", None))?,
             ))
         })?;
         let train = root.section("train", |train| run::read_train(train, &self.folder, goals, &[]))?;
         let eval = root.section("eval", |eval| run::read_eval(eval, &train, goals))?;
-        Ok(GraphSpec { input, optimizer, translator, train, eval, resolved: root.into_resolved() })
+        Ok(GraphSpec { input, optimizer, label, translator, train, eval, resolved: root.into_resolved() })
     }
 }
 

@@ -85,7 +85,7 @@ impl Columns {
     fn number(&mut self, field: &str, numbers: &Numbers, is_curved: bool) -> Option<String> {
         let has_tail = numbers.wants_logarithm();
         let settings = [
-            Some(format!("default: {}", numbers.quantile(0.5))),
+            Some(format!("default: {}", numbers.filler())),
             has_tail.then(|| "transform: log1p".into()),
             Some("normalize: true".into()),
         ];

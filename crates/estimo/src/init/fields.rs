@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use estimo_data::{DateOrder, DatePart, Moment, is_missing};
+use estimo_data::{DateOrder, DatePart, Moment, are_id_lists, is_missing};
 use estimo_error::{Error, Result, quoted};
 use estimo_model::encode::bucket_of;
 use estimo_model::folding::Folding;
@@ -81,7 +81,7 @@ fn is_named_as_id(name: &str) -> bool {
 }
 
 /// Such as `$5`, `5%` or `5 kg`.
-fn has_unit(cell: &str) -> bool {
+pub fn has_unit(cell: &str) -> bool {
     let number = cell
         .rsplit_once(' ')
         .filter(|(_, unit)| unit.chars().all(char::is_alphabetic))
@@ -104,6 +104,9 @@ impl<'a> Study<'a> {
         }
         if let Some(role) = self.as_date()? {
             return Ok(role);
+        }
+        if are_id_lists(self.name, self.filled().map(str::as_bytes)) {
+            return Ok(self.as_text());
         }
         let parsed = self
             .cells
@@ -180,7 +183,7 @@ impl<'a> Study<'a> {
 
     fn line(&self, role: &Role) -> Option<Vec<f64>> {
         let Role::Number(numbers) = role else { return None };
-        let (has_tail, default) = (numbers.wants_logarithm(), numbers.quantile(0.5).into());
+        let (has_tail, default) = (numbers.wants_logarithm(), numbers.filler().into());
         let value = |(cell, row): (&&str, &Row)| {
             let value =
                 row.spelling.double(cell.as_bytes()).ok().filter(|value| !value.is_nan()).unwrap_or(default);
@@ -278,7 +281,10 @@ impl<'a> Study<'a> {
         if 100 * distinct >= 99 * values.len() {
             let is_dense = values.len() >= 20 && high - low < 2.0 * self.sample.all_rows as f64;
             let counts_up = present.iter().tuple_windows().all(|(a, b)| b - a == 1.0);
-            return if is_id || is_dense || counts_up {
+            // A year or a size may count up too, but then the label follows it.
+            let is_counter = ["no", "number", "n", "unnamed", "rank"].contains(&&*last_word(self.name));
+            let is_amount = !is_counter && self.targets.explained_by_line(values) > 0.5;
+            return if is_id || (is_dense || counts_up) && !is_amount {
                 Role::LeftOut("it is a row id".into())
             } else {
                 Role::Number(numbers)
@@ -340,7 +346,10 @@ impl<'a> Study<'a> {
         let distinct = self.filled().unique().count();
         let split = self.separator(distinct);
         if split.is_none() && self.filled().count() >= 10 && 100 * distinct >= 95 * self.filled().count() {
-            return Role::LeftOut("it is a row id: hardly a value comes twice".into());
+            return Role::LeftOut(match self.filled().all(has_unit) {
+                true => "its numbers have a unit or a currency sign, which must be removed".into(),
+                false => "it is a row id: hardly a value comes twice".into(),
+            });
         }
         let parts = self.parts(split);
         let is_integer =

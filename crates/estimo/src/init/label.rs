@@ -7,6 +7,7 @@ use estimo_error::{Error, Result, quoted};
 use estimo_model::encode::loose;
 use itertools::Itertools;
 
+use super::fields::has_unit;
 use super::numbers::{mean_and_std, significant};
 use super::sample::{MOST_LABELS, Sample};
 use super::signal::Targets;
@@ -135,6 +136,14 @@ pub fn study(sample: &Sample, is_regressor: Option<bool>) -> Result<Label> {
         _ if is_regressor == Some(false) => return classes(sample),
         // A number that could be read in two ways has a hint.
         Err(cause) if is_regressor.is_some() || cause.hint().is_some() => return Err(cause),
+        Err(cause)
+            if sample.labels.len() > MOST_NUMBERED_CLASSES
+                && sample.labels.keys().all(|label| has_unit(label)) =>
+        {
+            return Err(cause.with_hint(
+                "remove the unit or the currency sign, or give --model classifier if these are classes",
+            ));
+        }
         Err(_) => return classes(sample),
         Ok(values) => values,
     };

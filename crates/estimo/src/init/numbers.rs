@@ -50,6 +50,11 @@ impl Numbers {
         self.sorted[(share * (self.sorted.len() - 1) as f64) as usize]
     }
 
+    /// What stands in for a missing value. Among cells that are `1` or blank, it must differ from the one value.
+    pub fn filler(&self) -> f32 {
+        if self.distinct == 1 { f32::from(self.sorted[0] == 0.0) } else { self.quantile(0.5) }
+    }
+
     /// Whether a few large values would drown the rest, and a logarithm mends that.
     pub fn wants_logarithm(&self) -> bool {
         let plain = self.sorted.iter().map(|&value| f64::from(value)).collect_vec();

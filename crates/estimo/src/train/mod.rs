@@ -50,6 +50,7 @@ pub struct Trainer {
     eval: Source,
     pub(crate) serving_inputs: BTreeMap<String, Traced>,
     goes_further: bool,
+    last_step: Option<u64>,
     only_trains: bool,
     warm_start_from: Option<PathBuf>,
     takes_new_files: bool,
@@ -90,6 +91,7 @@ impl Trainer {
             eval: Source::default(),
             serving_inputs: BTreeMap::new(),
             goes_further: false,
+            last_step: None,
             only_trains: false,
             warm_start_from: None,
             takes_new_files: false,
@@ -126,6 +128,11 @@ impl Trainer {
     /// Counts the spec's epochs and steps from where the model stands, on any rows, as Estimator's `train` does.
     pub fn go_further(self) -> Self {
         Self { goes_further: true, ..self }
+    }
+
+    /// Stops when the model has had this many steps in all, in place of the spec's `train.max_steps`.
+    pub fn until_step(self, global_step: u64) -> Self {
+        Self { last_step: Some(global_step), ..self }
     }
 
     /// Ends the run with a checkpoint alone: no last evaluation, and no export.

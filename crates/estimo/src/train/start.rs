@@ -204,6 +204,8 @@ impl<'a> Start<'a> {
             (state.first_step, state.first_epoch) = (state.global_step, state.position.epoch);
             limits.epochs = limits.epochs.map(|epochs| epochs.saturating_add(state.first_epoch));
         }
+        limits.max_steps =
+            self.trainer.last_step.map(|last| last.saturating_sub(state.first_step)).or(limits.max_steps);
         let (folder, skip_limit, only_trains) =
             (&self.folder, settings.input.skip_limit, self.trainer.only_trains);
         let setup = Setup {

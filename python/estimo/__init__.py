@@ -1,0 +1,58 @@
+"""Estimator's workflow: train, evaluate, export and predict."""
+
+from . import experimental, export, feature_column, initializers, layers, losses, metrics, ops, optimizers
+from ._canned import (
+    DNNClassifier,
+    DNNLinearCombinedClassifier,
+    DNNLinearCombinedRegressor,
+    DNNRegressor,
+    LinearClassifier,
+    LinearRegressor,
+    Translator,
+)
+from ._config import RunConfig, WarmStartSettings
+from ._estimator import Estimator
+from ._inputs import Input
+from ._model_fn import EstimatorSpec, ModeKeys
+from ._predictor import Predictor, load
+from ._progress import EstimoWarning
+from ._training import BestExporter, EvalSpec, FinalExporter, LatestExporter, TrainSpec, train_and_evaluate
+from .export import ServingInputReceiver
+from .variables import get_variable, variable_scope
+
+__all__ = [
+    "BestExporter",
+    "DNNClassifier",
+    "DNNLinearCombinedClassifier",
+    "DNNLinearCombinedRegressor",
+    "DNNRegressor",
+    "Estimator",
+    "EstimatorSpec",
+    "EstimoWarning",
+    "EvalSpec",
+    "FinalExporter",
+    "Input",
+    "LatestExporter",
+    "LinearClassifier",
+    "LinearRegressor",
+    "ModeKeys",
+    "Predictor",
+    "RunConfig",
+    "ServingInputReceiver",
+    "TrainSpec",
+    "Translator",
+    "WarmStartSettings",
+    "experimental",
+    "export",
+    "feature_column",
+    "get_variable",
+    "initializers",
+    "layers",
+    "load",
+    "losses",
+    "metrics",
+    "ops",
+    "optimizers",
+    "train_and_evaluate",
+    "variable_scope",
+]

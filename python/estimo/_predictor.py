@@ -1,0 +1,87 @@
+"""A trained model, loaded to answer."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from . import _native
+from ._inputs import Rows, as_pairs
+from ._progress import Progress
+from ._tables import LISTS
+
+
+def evaluation(
+    model: _native.Predictor, rows: Rows, asked: tuple[int | None, str | None, str | None], threads: int | None
+) -> dict[str, Any]:
+    steps, label, by = asked
+    size = {"eval.batch_size": rows.how.batch_size} if rows.how.batch_size and label is None else {}
+    model = model.changed(as_pairs(rows.settings() | size), None)
+    with Progress() as progress:
+        # A stream's steps are its own batches, and it is read on the thread that made it.
+        steps_left, threads = (None, 1) if rows.is_stream else (steps, threads)
+        found = json.loads(model.evaluate(rows.native(steps), (steps_left, label, by), progress, threads))
+    return found["metrics"] | {"global_step": found["global_step"]} | ({"groups": found["groups"]} if by else {})
+
+
+def answers(model: _native.Predictor, rows: Rows, keys: Sequence[str], threads: int | None) -> Iterator[dict[str, Any]]:
+    model = model.changed(as_pairs(rows.settings()), None)
+    parts: Any = rows.tables(None, is_bounded=True) if rows.is_stream else [rows.native()]
+    for part in parts:
+        with Progress() as progress:
+            lines = model.predict(part, keys, progress, 1 if rows.is_stream else threads)
+        yield from map(json.loads, lines.splitlines())
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(member) for name, member in value.items()}
+    if hasattr(value, "tolist") or isinstance(value, LISTS):
+        value = value.tolist() if hasattr(value, "tolist") else value
+        return list(map(_plain, value)) if isinstance(value, LISTS) else _plain(value)
+    if isinstance(value, bytes):
+        return {"b64": base64.b64encode(value).decode()}
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+class Predictor:
+    """What `load` returns. Threads may share one."""
+
+    def __init__(self, path: str | os.PathLike[str], signature_name: str | None = None) -> None:
+        self._path = os.fsdecode(path)
+        self._model = _native.Predictor(self._path, signature_name, Progress())
+
+    @property
+    def global_step(self) -> int:
+        return self._model.global_step()
+
+    def describe(self) -> dict[str, Any]:
+        """What `estimo inspect --json` prints."""
+        return json.loads(_native.inspect(self._path))
+
+    def predict(self, data: Any, keys: Sequence[str] = (), **options: Any) -> list[dict[str, Any]]:
+        """Answers a list of instances, or any other input. Files in a list must be `Path`s."""
+        if isinstance(data, list) and not options and not any(isinstance(item, (os.PathLike, tuple)) for item in data):
+            found = json.loads(self._model.answer(json.dumps(_plain(data)), Progress()))
+            return [{key: instance[key] for key in keys} | answer for instance, answer in zip(data, found)]
+        return list(answers(self._model, Rows(data, options, {}, None), keys, None))
+
+    def evaluate(self, data: Any, steps: int | None = None, by: str | None = None, **options: Any) -> dict[str, Any]:
+        """Measures the model. One of TensorFlow's or Paddle's needs `label=`, or `(features, labels)`."""
+        about = self.describe()
+        rows = Rows(data, options, {}, about["label"])
+        is_graph = about["model_type"] in ("custom", "translator")
+        label = None if is_graph or rows.label == about["label"] and rows.label else rows.label or "label"
+        return evaluation(self._model, rows, (steps, label, by), None)
+
+    def export(self, export_dir_base: str | os.PathLike[str] | None = None) -> str:
+        return self._model.export(None if export_dir_base is None else os.fsdecode(export_dir_base), None)
+
+
+def load(path: str | os.PathLike[str], signature_name: str | None = None) -> Predictor:
+    """Loads a job folder, a checkpoint, an export of estimo's or TensorFlow's, a folder of them, or a Paddle model."""
+    return Predictor(path, signature_name)
