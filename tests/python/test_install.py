@@ -29,7 +29,8 @@ def test_pip(tmp_path, source):
     # The wheel was built under another Python.
     run(tmp_path, "python3.11", "-m", "venv", "home")
     package = next(Path(os.environ["WHEELS"]).glob("*-abi3-*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run(tmp_path, "home/bin/pip", "install", package, MATURIN_PEP517_ARGS="--profile dev")
+    # The clone shares the dependencies' build. Its own crates must not pass for the checkout's, hence the setting.
+    run(tmp_path, "home/bin/pip", "install", package, MATURIN_PEP517_ARGS="--profile dev", CARGO_INCREMENTAL="0")
     check_command(tmp_path)
     assert "'auc': 0.9" in run(tmp_path, "home/bin/python", "examples/python/census.py", "examples/census", "other")
     assert "tensorflow" not in run(tmp_path, "home/bin/pip", "list").lower()

@@ -59,6 +59,7 @@ fn only_one<T>(readings: &[Option<T>; 2], seen: &mut [bool; 2]) {
 
 /// Whether cells such as `3,14` are lists of ids, and not numbers.
 pub fn are_id_lists<'a>(name: &str, cells: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
+    let cells = cells.map(<[u8]>::trim_ascii);
     let is_no_number = |cell: &[u8]| cell.contains(&b',') && readings(cell) == [None, None];
     cells.clone().all(|cell| is_missing(cell) || cell.iter().all(|byte| b"0123456789, ".contains(byte)))
         && cells.clone().any(|cell| cell.contains(&b','))
