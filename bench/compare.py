@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import prediction
+import serving
 from processes import run, verdict
 
 BENCH = Path(__file__).resolve().parent
 CENSUS = BENCH.parent / "examples" / "census"
 WORK = BENCH / "work"
-WORKLOADS = ("census", "clicks-deep", "clicks-linear", "formats", "predict", "python")
+WORKLOADS = ("census", "clicks-deep", "clicks-linear", "formats", "predict", "python", "serve")
 
 
 @dataclass
@@ -184,6 +185,8 @@ def main() -> None:
             predict(options)
         elif name == "python":
             python(options)
+        elif name == "serve":
+            serving.compare(options, WORK)
         elif name == "formats":
             formats(options)
         elif not options.scale:

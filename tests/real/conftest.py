@@ -2,7 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
+import time
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -69,3 +73,39 @@ def assert_alike(ours, theirs, what):
         assert ours is None, what
     else:
         assert ours == (pytest.approx(theirs, rel=1e-5, abs=1e-5) if isinstance(theirs, float) else theirs), what
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a server on a free port. It has an `address`, and its `log` is a file."""
+    servers = []
+
+    def start(*words, **options):
+        log = tmp_path / f"server-{len(servers)}.log"
+        listen = (
+            [] if any("port" in str(word).split("=")[0].split("_") for word in words) else ["--listen", "127.0.0.1:0"]
+        )
+        with log.open("w") as file:
+            server = subprocess.Popen(
+                [os.environ["ESTIMO"], "serve", *map(str, words), *listen], cwd=tmp_path, stderr=file, **options
+            )
+        servers.append(server)
+        while not (found := re.search("listening on .*://(.*)\n", log.read_text())):
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.02)
+        server.address, server.log = found[1], log
+        return server
+
+    yield start
+    for server in servers:
+        server.terminate()
+        server.wait(60)
+
+
+def post(url, body, **options):
+    """The status and the JSON."""
+    try:
+        with urllib.request.urlopen(url, json.dumps(body).encode(), 60, **options) as answer:
+            return answer.status, json.load(answer)
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, json.load(refusal)

@@ -26,6 +26,8 @@ pub enum Command {
     Export(Export),
     /// Describe a model, a checkpoint or a spec
     Inspect(Inspect),
+    /// Answer predictions over HTTP and gRPC, as TensorFlow Serving and ML Engine do
+    Serve(Box<crate::serve::Serve>),
     /// gcloud's commands for this machine
     #[command(subcommand)]
     Local(Local),

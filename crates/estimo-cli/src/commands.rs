@@ -30,6 +30,7 @@ pub fn run(command: Command, status: &Status, out: &mut dyn Write) -> Result<()>
         Command::Local(Local::Predict(arguments)) => {
             predict(&arguments.model_dir, arguments.options, status, out)
         }
+        Command::Serve(arguments) => crate::serve::run(*arguments, status),
         Command::Export(arguments) => export(arguments, status, out),
         Command::Inspect(arguments) => {
             let inspection = estimo::inspect(&context(status, None), &arguments.path)?;

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use estimo_error::{Error, Result, nearest, quoted};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -18,6 +20,12 @@ struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
 
 #[derive(serde::Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Binary {
+    b64: String,
+}
 
 impl<'a> Deserialize<'a> for Members<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
@@ -45,26 +53,27 @@ fn invalid(cause: serde_json::Error) -> Error {
     Error::data(format!("this is not a valid instance: {text}"))
 }
 
-/// Python writes a missing number as `NaN`, which is not JSON.
-fn without_nan(instance: &[u8]) -> Option<Vec<u8>> {
-    let (mut out, mut rest, mut is_quoted) = (Vec::with_capacity(instance.len() + 8), instance, false);
+/// Python writes `NaN` and `Infinity`, which are not JSON. `None` if the text has neither.
+pub fn with_plain_numbers(json: &[u8], nan: &'static str) -> Option<Vec<u8>> {
+    let words = [("NaN", nan), ("-Infinity", "\"-Infinity\""), ("Infinity", "\"Infinity\"")];
+    words.iter().find_map(|(word, _)| memchr::memmem::find(json, word.as_bytes()))?;
+    let (mut out, mut rest, mut is_quoted) = (Vec::with_capacity(json.len() + 8), json, false);
     while !rest.is_empty() {
-        let (taken, given): (_, &[u8]) = match rest {
-            [b'\\', _, ..] => (2, &rest[..2]),
-            [b'N', b'a', b'N', ..] if !is_quoted => (3, b"null"),
-            _ => (1, &rest[..1]),
-        };
+        let (taken, given) =
+            match words.iter().find(|(word, _)| !is_quoted && rest.starts_with(word.as_bytes())) {
+                Some((word, plain)) => (word.len(), plain.as_bytes()),
+                None if rest.len() > 1 && rest[0] == b'\\' => (2, &rest[..2]),
+                None => (1, &rest[..1]),
+            };
         is_quoted ^= given == b"\"";
         out.extend(given);
         rest = &rest[taken..];
     }
-    Some(out).filter(|out| out.len() > instance.len())
+    Some(out).filter(|out| out.len() > json.len())
 }
 
 fn mended(instance: &[u8]) -> Cow<'_, [u8]> {
-    memchr::memmem::find(instance, b"NaN")
-        .and_then(|_| without_nan(instance))
-        .map_or(instance.into(), Cow::Owned)
+    with_plain_numbers(instance, "null").map_or(instance.into(), Cow::Owned)
 }
 
 /// The instances of a request, `{"instances": [...]}`, each on a line of its own.
@@ -126,8 +135,15 @@ pub fn parse(instances: &[&[u8]], fields: &[Field], spelling: Spelling, rejects:
     let start = |field: &Field| Cells { spans: Vec::new(), offsets: field.split.as_ref().map(|_| vec![0]) };
     let mut columns: Vec<Cells> = fields.iter().map(start).collect();
     for (row, instance) in instances.iter().enumerate() {
-        let instance = mended(instance);
-        let members = serde_json::from_slice(&instance).unwrap_or_else(|cause| {
+        let plain;
+        let members = match serde_json::from_slice(instance) {
+            Err(_) => {
+                plain = mended(instance);
+                serde_json::from_slice(&plain)
+            }
+            members => members,
+        };
+        let members = members.unwrap_or_else(|cause| {
             rejects.reject(row, None, invalid(cause));
             Members(Vec::new())
         });
@@ -194,7 +210,12 @@ fn scalars(value: &RawValue, depth: usize, push: &mut impl FnMut(&str)) -> Resul
             }
         }
         Some(b'[') => return Err(Error::data(format!("its lists nest more than {DEEPEST_LIST} deep"))),
-        Some(b'{') => return Err(Error::data("it is an object, not a string, a number or a list")),
+        Some(b'{') => {
+            let Binary { b64 } = serde_json::from_str(value.get())
+                .map_err(|_| Error::data("it is an object, not a string, a number or a list"))?;
+            let text = STANDARD.decode(b64).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            push(&text.ok_or_else(|| Error::data("its `b64` is not UTF-8 text in base64"))?);
+        }
         Some(b'n') => push(""),
         _ => push(value.get()),
     }

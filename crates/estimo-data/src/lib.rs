@@ -26,6 +26,7 @@ pub use dates::{DateOrder, DatePart, Moment};
 pub use files::{Chunks, Format, Input};
 pub use index::Index;
 pub use json::parse_instances;
+pub use json::with_plain_numbers;
 pub use names::folded_name;
 pub use numbers::{MISSING_MARKS, is_missing, parse_integer};
 pub use schema::{Field, Kind, Schema};

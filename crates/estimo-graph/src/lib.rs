@@ -34,7 +34,7 @@ pub mod tensorflow;
 
 pub use estimo_formats::proto::DataType;
 pub use graph::{Attr, Function, Node, Port};
-pub use ops::{ExampleFeature, op_families};
+pub use ops::{ExampleFeature, has_key, op_families};
 pub use program::Workspace;
 pub use signature::{Batching, Content, Link, Output, Signature, SignatureInfo, TensorSpec};
 pub use tensor::{Data, Element, Shape, Tensor, Text};

@@ -80,6 +80,8 @@ pub struct Signature {
     pub contents: Vec<Content>,
     /// By output.
     pub links: Vec<Link>,
+    /// The inputs and the features that are looked up as they stand, each with its table.
+    pub vocabularies: Vec<(String, Tensor)>,
     program: Program,
 }
 
@@ -96,15 +98,15 @@ impl Signature {
                 *argument = Some(Port { node: at, output: 0 });
             }
         }
-        let mut rest = &arguments[..];
+        let (mut rest, mut vocabularies) = (&arguments[..], Vec::new());
         let contents = info.inputs.iter().map(|input| match rest.split_off(..input.batching.tensors()) {
-            Some(&[Some(port)]) => content(&function, &readers, port),
+            Some(&[Some(port)]) => content(&function, &readers, (&input.name, port), &mut vocabularies),
             Some([None]) => Content::Unused,
             _ => Content::Values(None),
         });
         let (contents, links) =
             (contents.collect(), function.results.iter().map(|&port| link(&function, port)).collect());
-        Ok(Self { info, contents, links, program: Program::new(&fuse(function), isa)? })
+        Ok(Self { info, contents, links, vocabularies, program: Program::new(&fuse(function), isa)? })
     }
 
     /// Takes the tensors of each input in turn, and gives a tensor for each output.
@@ -118,8 +120,13 @@ impl Signature {
 const REARRANGING: [&str; 4] = ["Reshape", "ExpandDims", "Squeeze", "EnsureShape"];
 
 /// Follows an input through the ops that only move its values.
-fn content(function: &Function, readers: &[Vec<usize>], input: Port) -> Content {
-    let (mut places, mut known) = (vec![input], None);
+fn content(
+    function: &Function,
+    readers: &[Vec<usize>],
+    (name, input): (&str, Port),
+    vocabularies: &mut Vec<(String, Tensor)>,
+) -> Content {
+    let (mut places, mut known, mut is_changed) = (vec![input], None, false);
     // Far enough for any serving function, and short in a graph that is built to branch.
     for _ in 0..64 {
         let Some(port) = places.pop() else { break };
@@ -127,7 +134,10 @@ fn content(function: &Function, readers: &[Vec<usize>], input: Port) -> Content 
             let is_first = node.inputs[0] == port;
             match &*node.op {
                 "LookupTableFindV2" | "LookupTableFind" if node.inputs.get(1) == Some(&port) => {
-                    known = known.or_else(|| ops::known_key(function.constant(node.inputs[0])?));
+                    let table = function.constant(node.inputs[0]);
+                    vocabularies
+                        .extend(table.filter(|_| !is_changed).map(|table| (name.to_owned(), table.clone())));
+                    known = known.or_else(|| ops::known_key(table?));
                 }
                 "DecodeCSV" if is_first => {
                     if let (Ok(delimiter), Ok(cells)) = (ops::csv_delimiter(node), node.get("OUT_TYPE")) {
@@ -142,16 +152,21 @@ fn content(function: &Function, readers: &[Vec<usize>], input: Port) -> Content 
                             let lookup = users.find(|user| {
                                 user.op.starts_with("LookupTableFind") && user.inputs.get(1) == Some(&values)
                             });
-                            feature.known = lookup
-                                .and_then(|lookup| ops::known_key(function.constant(lookup.inputs[0])?));
+                            let table = lookup.and_then(|lookup| function.constant(lookup.inputs[0]));
+                            vocabularies.extend(table.map(|table| (feature.name.clone(), table.clone())));
+                            feature.known = table.and_then(ops::known_key);
                         }
                         return Content::Examples(features);
                     }
                 }
                 op if is_first && (REARRANGING.contains(&op) || op == "GatherNd" || op == "StringStrip") => {
+                    is_changed |= op == "StringStrip";
                     places.push(Port { node: at, output: 0 });
                 }
-                "StringSplit" | "StringSplitV2" if is_first => places.push(Port { node: at, output: 1 }),
+                "StringSplit" | "StringSplitV2" if is_first => {
+                    is_changed = true;
+                    places.push(Port { node: at, output: 1 });
+                }
                 _ => {}
             }
         }

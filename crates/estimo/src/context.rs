@@ -57,6 +57,11 @@ impl Stop {
     pub fn request(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
+
+    /// Whether anyone has asked.
+    pub fn is_requested(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 impl From<Arc<AtomicBool>> for Stop {
@@ -122,7 +127,7 @@ impl Context {
     }
 
     pub(crate) fn check_stop(&self) -> Result<()> {
-        match self.stop.0.load(Ordering::Relaxed) {
+        match self.stop.is_requested() {
             true => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
             false => Ok(()),
         }

@@ -58,7 +58,7 @@ fn checksum(bytes: &[u8]) -> String {
     format!("{:016x}", xxh3_64(bytes))
 }
 
-fn numbered(storage: &Storage, base: &Path) -> Result<impl Iterator<Item = (u64, PathBuf)>> {
+pub fn numbered(storage: &Storage, base: &Path) -> Result<impl Iterator<Item = (u64, PathBuf)>> {
     let names = storage.list(base)?.into_iter().filter(|name| name.bytes().all(|byte| byte.is_ascii_digit()));
     Ok(names.filter_map(move |name| Some((name.parse().ok()?, base.join(name)))))
 }

@@ -45,6 +45,9 @@ mod predict;
 mod predictor;
 mod preview;
 mod rows;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod serving;
 mod sheet;
 mod spec;
 mod train;

@@ -18,17 +18,19 @@ pub enum Located {
     Paddle(PathBuf),
 }
 
-/// The newest version in an export base, in a folder of them, or in a job's.
-fn newest_export(storage: &Storage, folder: &Path) -> Result<Option<PathBuf>> {
-    if let Some((_, newest)) = versions(storage, folder)?.pop() {
-        return Ok(Some(newest));
+/// The versions in an export base, in a folder of them, or in a job's, oldest first.
+pub fn all_exports(storage: &Storage, folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
+    let own = versions(storage, folder)?;
+    if !own.is_empty() {
+        return Ok(own);
     }
     let exports = if folder.ends_with(EXPORTS) { folder.to_owned() } else { folder.join(EXPORTS) };
     let mut all = versions(storage, &exports)?;
     for name in storage.list(&exports)? {
         all.extend(versions(storage, &exports.join(name))?);
     }
-    Ok(all.into_iter().max().map(|(_, newest)| newest))
+    all.sort();
+    Ok(all)
 }
 
 pub fn locate(storage: &Storage, path: &Path) -> Result<Located> {
@@ -50,7 +52,7 @@ pub fn locate(storage: &Storage, path: &Path) -> Result<Located> {
     if chosen.is_some() || has_checkpoints && storage.is_file(&path.join(SPEC_FILE))? {
         return Ok(Located::Job(job, chosen));
     }
-    if let Some(export) = newest_export(storage, path)? {
+    if let Some((_, export)) = all_exports(storage, path)?.pop() {
         return Ok(Located::Export(export));
     }
     if has_checkpoints {

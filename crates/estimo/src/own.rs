@@ -21,7 +21,7 @@ pub struct Own {
     pub network: Network,
     pub isa: Isa,
     encoder: Encoder,
-    watcher: Watcher,
+    pub watcher: Watcher,
     outputs: Outputs,
     /// Each thread takes one while it works.
     idle: Mutex<Vec<(Workspace, Pool)>>,
@@ -93,7 +93,7 @@ impl Own {
         Ok(self.answer(&batch, rejects, &keys, false))
     }
 
-    fn schema(&self, names: &[String]) -> Result<(Schema, Vec<Key>)> {
+    pub fn schema(&self, names: &[String]) -> Result<(Schema, Vec<Key>)> {
         let (mut schema, mut keys) = (self.encoder.schema().clone(), Vec::new());
         for name in names {
             if name == "error" || self.outputs.keys().contains(&&**name) {

@@ -21,7 +21,7 @@ use crate::imported::{Imported, is_serialized};
 use crate::job_folder::{self, JobFolder, SPEC_FILE};
 use crate::locate::{Located, locate};
 use crate::own::Own;
-use crate::predict::{Instances, Predicted, answer_files};
+use crate::predict::{Answered, Instances, Predicted, answer_files};
 use crate::train::start::Source;
 use crate::train::trainee::Pass;
 use crate::translator::{self, Design, Translating};
@@ -371,23 +371,37 @@ impl Predictor {
     pub fn predict(&self, instances: &[Value]) -> Result<Vec<Value>> {
         let mut answers = Vec::with_capacity(instances.len());
         for some in instances.chunks(CHUNK_ROWS) {
-            let first = answers.len() as u64 + 1;
-            let answered = match &self.kind {
-                Kind::Imported(_) | Kind::Custom(..) => {
-                    self.graph()?.map(|model| model.answer_values(some, first)).unwrap_or_default()
-                }
-                Kind::Translator(model) => model.answer_values(some, first)?,
-                Kind::Own(own, spec, None) => own.answer_values(spec, some, first, &[])?,
-                Kind::Own(own, spec, Some(graph)) => {
-                    match graph.if_needed(&self.context, || some.first().cloned())? {
-                        Some(model) => model.answer_values(some, first),
-                        None => own.answer_values(spec, some, first, &graph.keys)?,
-                    }
-                }
-            };
-            answers.extend(answered.into_values(&self.context)?);
+            answers.extend(self.answer_values(some, answers.len() as u64 + 1)?.into_values(&self.context)?);
         }
         Ok(answers)
+    }
+
+    /// Messages number the instances from `first`.
+    pub(crate) fn answer_values(&self, some: &[Value], first: u64) -> Result<Answered> {
+        match &self.kind {
+            Kind::Imported(_) | Kind::Custom(..) => {
+                Ok(self.graph()?.map(|model| model.answer_values(some, first)).unwrap_or_default())
+            }
+            Kind::Translator(model) => model.answer_values(some, first),
+            Kind::Own(own, spec, None) => own.answer_values(spec, some, first, &[]),
+            Kind::Own(own, spec, Some(graph)) => {
+                match graph.if_needed(&self.context, || some.first().cloned())? {
+                    Some(model) => Ok(model.answer_values(some, first)),
+                    None => own.answer_values(spec, some, first, &graph.keys),
+                }
+            }
+        }
+    }
+
+    /// A canned model, with its export's keys and whether that takes CSV lines or `tf.Example`s.
+    pub(crate) fn canned(&self) -> Option<(&Arc<Own>, &Spec, &[String], bool)> {
+        let Kind::Own(own, spec, graph) = &self.kind else { return None };
+        Some((
+            own,
+            spec,
+            graph.as_ref().map_or(&[], |graph| &graph.keys),
+            graph.as_ref().is_some_and(|graph| graph.takes_strings),
+        ))
     }
 
     fn answer_files(

@@ -151,7 +151,7 @@ impl Graph {
     pub fn splice<'g>(
         &'g self,
         function: &Function,
-        stand_in: &mut dyn FnMut(&Node, &[Value<'g>]) -> Result<Option<Value<'g>>>,
+        stand_in: &mut impl FnMut(&Node, &[Value<'g>]) -> Result<Option<Value<'g>>>,
     ) -> Result<Vec<Value<'g>>> {
         let mut values: Vec<Value> = Vec::with_capacity(function.nodes.len());
         let find = |values: &[Value<'g>], port: &Port| match values.get(port.node) {

@@ -47,7 +47,7 @@ use hashbrown::HashMap;
 pub use resources::{Resource, is_handle};
 use smallvec::SmallVec;
 pub use split::csv_delimiter;
-pub use tables::known_key;
+pub use tables::{has_key, known_key};
 
 use crate::program::Run;
 use crate::{Function, Node, Tensor};

@@ -96,6 +96,14 @@ pub fn known_key(table: &Tensor) -> Option<Tensor> {
     keys.take_rows(&[at], &[]).ok()
 }
 
+/// Whether a table has a word, or the integer that it spells.
+pub fn has_key(table: &Tensor, word: &str) -> bool {
+    table.object::<Table>().is_some_and(|table| {
+        table.words.contains_key(&Text::new(word))
+            || word.parse().is_ok_and(|integer: i64| table.integers.contains_key(&integer))
+    })
+}
+
 fn find(a: &Args, table: &Table) -> Result<Tensor> {
     let rows: Vec<usize> = match a[1].data() {
         Data::Text(words) => {

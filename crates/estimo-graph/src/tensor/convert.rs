@@ -108,7 +108,7 @@ impl Tensor {
         Ok(wide.narrow_to(dtype))
     }
 
-    pub(crate) fn from_proto(proto: &TensorProto) -> Result<Self> {
+    pub fn from_proto(proto: &TensorProto) -> Result<Self> {
         use DataType::*;
         let sizes: Vec<i64> = proto.shape.dim.iter().map(|dimension| dimension.size).collect();
         let (dtype, shape) = (proto.dtype(), &*shape::sizes(&sizes)?);
@@ -137,20 +137,34 @@ impl Tensor {
         Ok(wide?.narrow_to(dtype))
     }
 
-    pub(crate) fn to_proto(&self) -> Result<TensorProto> {
+    /// In the list for its type, which is where TensorFlow Serving's clients look.
+    pub fn to_listed_proto(&self) -> Result<TensorProto> {
+        use DataType::*;
         let shape = TensorShape::of(self.shape().iter().map(|&size| size as i64));
         let mut proto = TensorProto { dtype: self.dtype as i32, shape, ..TensorProto::default() };
         match (self.data(), self.dtype) {
-            (Data::F32(values), DataType::Float) => proto.content = cast_slice(values).to_vec().into(),
+            (Data::F32(values), Half) => proto.halves = mapped(values, |x| f16::from_f32(x).to_bits().into()),
+            (Data::F32(values), Bfloat16) => {
+                proto.halves = mapped(values, |x| bf16::from_f32(x).to_bits().into())
+            }
+            (Data::F32(values), _) => proto.floats = values.clone(),
             (Data::F64(values), _) => proto.doubles = values.clone(),
-            (Data::Int(values), DataType::Int32) => proto.ints = mapped(values, |value| value as i32),
-            (Data::Int(values), DataType::Int64) => proto.longs = values.clone(),
+            (Data::Int(values), Int64) => proto.longs = values.clone(),
+            (Data::Int(values), Uint64) => proto.unsigned_longs = mapped(values, |x| x as u64),
+            (Data::Int(values), Uint32) => proto.unsigned_ints = mapped(values, |x| x as u32),
+            (Data::Int(values), _) => proto.ints = mapped(values, |x| x as i32),
             (Data::Bool(values), _) => proto.bools = values.clone(),
             (Data::Text(values), _) => {
                 proto.strings = values.iter().map(|text| text.to_vec().into()).collect()
             }
-            _ => bail!("a constant of {} cannot be written", self.dtype.name()),
+            (Data::Object(_), _) => bail!("a tensor of {} cannot be written", self.dtype.name()),
         }
+        Ok(proto)
+    }
+
+    pub(crate) fn to_proto(&self) -> Result<TensorProto> {
+        let mut proto = self.to_listed_proto()?;
+        proto.content = cast_slice(&std::mem::take(&mut proto.floats)).to_vec().into();
         Ok(proto)
     }
 }

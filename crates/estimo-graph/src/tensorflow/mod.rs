@@ -78,14 +78,18 @@ impl SavedModel {
     }
 
     pub fn signatures(&self) -> Vec<SignatureInfo> {
-        let public = self.meta.signatures.iter().filter(|(name, _)| !name.starts_with("__"));
-        let described = public.map(|(name, signature)| SignatureInfo {
+        let described = self.definitions().map(|(name, signature)| SignatureInfo {
             name: name.clone(),
             method: signature.method_name.clone(),
             inputs: signature.inputs.iter().map(spec_of).collect(),
             outputs: signature.outputs.iter().map(spec_of).collect(),
         });
         described.collect()
+    }
+
+    /// As its file has them.
+    pub fn definitions(&self) -> impl Iterator<Item = (&String, &proto::SignatureDef)> {
+        self.meta.signatures.iter().filter(|(name, _)| !name.starts_with("__"))
     }
 
     /// Its stored variables, if it has any.

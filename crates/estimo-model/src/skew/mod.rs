@@ -82,6 +82,13 @@ impl Sighting {
     }
 }
 
+/// How many of a field's rows were missing, and how many of its values unknown, each beside the count of all.
+#[derive(Clone, Copy, Default)]
+pub struct FieldCounts {
+    pub missing: [u64; 2],
+    pub unknown: [u64; 2],
+}
+
 /// The other spellings that programs give a word: with or without `.0`, and with its accents in the other form.
 fn twins(word: &[u8]) -> Vec<String> {
     let is_whole = |digits: &[u8]| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit);
@@ -156,6 +163,24 @@ impl Watcher {
             })
         };
         Self { watches: fields.iter().filter_map(watch).collect() }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.watches.iter().map(|watch| &*watch.usual.name)
+    }
+
+    /// Adds to each field's counts. Only a vocabulary has unknown values here.
+    pub fn count(&self, batch: &Batch, rejects: &Rejects, counts: &mut [FieldCounts]) {
+        for (watch, counts) in self.watches.iter().zip(counts) {
+            let seen = watch.observe(
+                batch,
+                rejects,
+                watch.words.as_ref().is_some_and(|(_, lookup)| lookup.is_some()),
+            );
+            for (sum, share) in [(&mut counts.missing, seen.missing), (&mut counts.unknown, seen.unknown)] {
+                *sum = [sum[0] + share.odd, sum[1] + share.all];
+            }
+        }
     }
 
     pub fn observe(&self, batch: &Batch, rejects: &Rejects) -> Vec<Sighting> {

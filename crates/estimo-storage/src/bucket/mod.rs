@@ -29,8 +29,10 @@ impl Drop for Network {
     }
 }
 
+type Stores = HashMap<PathBuf, Store>;
+
 #[derive(Default)]
-pub struct Buckets(Mutex<(Option<Arc<Network>>, HashMap<PathBuf, Store>)>);
+pub struct Buckets(Mutex<(Option<Arc<Network>>, Stores)>);
 
 /// A key in a bucket, whether or not it names anything.
 #[derive(Clone)]

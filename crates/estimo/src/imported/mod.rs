@@ -10,15 +10,17 @@ mod values;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use answers::write_elements;
 use estimo_data::{Chunk, Rejects, Spelling};
 use estimo_error::Result;
-use estimo_graph::{Signature, Workspace};
+use estimo_graph::{Signature, Tensor, Workspace};
 use estimo_kernels::Isa;
 use estimo_model::spec::InputSpec;
 pub use instances::is_serialized;
 use instances::{Reading, Rows};
 pub use sample::sample;
 use serde_json::Value;
+pub use values::{Elements, Given};
 
 use crate::predict::{self, Answered, key_clash};
 use crate::{Context, Instances, Predicted};
@@ -54,6 +56,15 @@ impl Imported {
         let rejects =
             Rejects::new("the request".into(), "instance", (first..).take(instances.len()).collect());
         self.answer(Rows::of_values(&self.signature, &reading, instances.iter().map(Ok), rejects), &reading)
+    }
+
+    /// Takes and gives whole tensors, in the signature's order.
+    pub fn run_tensors(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut workspace = idle().pop().unwrap_or_default();
+        let output = self.signature.run(inputs, &mut workspace);
+        idle().push(workspace);
+        Ok(output?.tensors)
     }
 
     /// For a chunk of JSON instances.

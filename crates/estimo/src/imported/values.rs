@@ -66,7 +66,7 @@ impl Elements {
         Self { dtype, texts: Vec::new(), floats: Vec::new(), integers: Vec::new() }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.texts.len() + self.floats.len() + self.integers.len()
     }
 

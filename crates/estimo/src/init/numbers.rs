@@ -43,7 +43,7 @@ impl Numbers {
             .sorted_by(f32::total_cmp)
             .collect_vec();
         let distinct = sorted.iter().dedup().count();
-        (distinct > 0).then(|| Self { has_gaps: sorted.len() < values.len(), distinct, sorted })
+        (distinct > 0).then_some(Self { has_gaps: sorted.len() < values.len(), distinct, sorted })
     }
 
     pub fn quantile(&self, share: f64) -> f32 {

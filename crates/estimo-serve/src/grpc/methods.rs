@@ -1,0 +1,220 @@
+//! From the message of each method to that of its answer.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use estimo::serving::{tensor_of_json, write_rows};
+use estimo_error::{offer, quoted};
+use estimo_formats::example::{self, Feature};
+use estimo_graph::{DataType, Tensor};
+use itertools::Itertools;
+use prost::Message;
+use serde_json::{Map, Value, json};
+
+use super::decode;
+use super::messages::*;
+use crate::catalog::{Choice, Model};
+use crate::fault::{Fault, Outcome};
+use crate::inference::{Call, Method, by_output};
+use crate::version::Version;
+
+const MOST_TASKS: usize = 32;
+
+/// The spec that says what answered.
+fn resolved(version: &Version, asked: &ModelSpec, signature_name: String) -> ModelSpec {
+    ModelSpec {
+        name: asked.name.clone(),
+        version: Some(version.number as i64),
+        signature_name,
+        version_label: String::new(),
+    }
+}
+
+pub fn status(model: &Model, choice: Choice) -> Outcome<Vec<u8>> {
+    let described = |(number, failure): (u64, Option<&str>)| {
+        let (state, code) =
+            if failure.is_some() { (END, tonic::Code::Unknown) } else { (AVAILABLE, tonic::Code::Ok) };
+        let status =
+            Status { error_code: code as i32, error_message: failure.unwrap_or_default().to_owned() };
+        VersionStatus { version: number as i64, state, status }
+    };
+    Ok(StatusResponse { model_version_status: model.statuses(choice)?.into_iter().map(described).collect() }
+        .encode_to_vec())
+}
+
+pub fn metadata(version: &Version, asked: &ModelSpec) -> Outcome<Vec<u8>> {
+    let value = SignatureDefMap { signature_def: version.model()?.definitions.clone() }.encode_to_vec();
+    let signatures =
+        Any { type_url: "type.googleapis.com/tensorflow.serving.SignatureDefMap".to_owned(), value };
+    let (model_spec, metadata) =
+        (resolved(version, asked, String::new()), [("signature_def".to_owned(), signatures)].into());
+    Ok(MetadataResponse { model_spec, metadata }.encode_to_vec())
+}
+
+/// JSON has null for NaN. The rows of a ragged output are filled with zeros or empty strings.
+fn output_tensor(rows: &[&str], dtype: Option<DataType>) -> estimo::Result<Tensor> {
+    fn restore(value: &mut Value) {
+        match value {
+            Value::Null => *value = "NaN".into(),
+            Value::Array(items) => items.iter_mut().for_each(restore),
+            _ => {}
+        }
+    }
+    let mut rows: Vec<Value> = rows.iter().map(|row| serde_json::from_str(row).unwrap_or_default()).collect();
+    let first = rows.first().and_then(|row| std::iter::successors(Some(row), |value| value.get(0)).last());
+    let dtype = dtype.unwrap_or(match first {
+        Some(Value::String(_) | Value::Object(_)) => DataType::String,
+        Some(Value::Bool(_)) => DataType::Bool,
+        _ => DataType::Double,
+    });
+    let longest = rows.iter().filter_map(Value::as_array).map(Vec::len).max().unwrap_or(0);
+    let filler = if dtype == DataType::String { json!("") } else { json!(0) };
+    rows.iter_mut().filter_map(Value::as_array_mut).for_each(|row| row.resize(longest, filler.clone()));
+    rows.iter_mut().for_each(restore);
+    tensor_of_json(&rows.into(), dtype)
+}
+
+pub fn predict(call: Call, message: Bytes) -> Outcome<Vec<u8>> {
+    let PredictRequest { model_spec, inputs, output_filter } = decode(&message)?;
+    // One value may stand for all of a tensor's.
+    let extent = |sizes: &[estimo_formats::proto::Dimension]| {
+        sizes.iter().map(|size| size.size.max(1) as f64).product::<f64>()
+    };
+    if inputs.values().map(|tensor| extent(&tensor.shape.dim)).sum::<f64>()
+        > (call.limits.body_bytes / 4).min(64 * message.len() + 4096) as f64
+    {
+        return Err(Fault::new(
+            413,
+            "the request's tensors have more elements than the limit, or far more than it holds values for",
+        ));
+    }
+    let read = |(name, proto): (&String, _)| {
+        Tensor::from_proto(proto)
+            .map(|tensor| (name.clone(), tensor))
+            .map_err(|cause| cause.at(format!("the input {}", quoted(name))))
+    };
+    let (inputs, signature): (BTreeMap<_, _>, _) =
+        (inputs.iter().map(read).try_collect()?, &model_spec.signature_name);
+    let definition = call.version.model().ok().map(|model| model.definition(signature)).transpose()?;
+
+    let mut outputs: BTreeMap<String, Tensor> =
+        match call.whole(signature, |spec| inputs.get(&spec.name).cloned()) {
+            Some(outputs) => outputs?.into_iter().collect(),
+            None => {
+                let column = |(name, tensor): (&String, &Tensor)| match tensor.shape().first() {
+                    Some(&count) => {
+                        call.limits.check_instances(count).map(|()| (name.clone(), write_rows(tensor)))
+                    }
+                    None => Err(Fault::bad(format!(
+                        "the input {} is a scalar, but needs a row for each instance",
+                        quoted(name)
+                    ))),
+                };
+                let lines = call.columns(signature, &inputs.iter().map(column).try_collect()?)?;
+                let dtype = |name: &String| Some(definition?.1.outputs.get(name)?.dtype());
+                let tensor = |(name, rows): (String, Vec<&str>)| {
+                    output_tensor(&rows, dtype(&name))
+                        .map_err(|cause| cause.at(format!("the output {}", quoted(&name))))
+                        .map(|tensor| (name, tensor))
+                };
+                by_output(&lines)?.into_iter().map(tensor).try_collect()?
+            }
+        };
+    if let Some(name) = output_filter.iter().find(|name| !outputs.contains_key(*name)) {
+        return Err(Fault::bad(format!(
+            "there is no output {}; {}",
+            quoted(name),
+            offer(name, outputs.keys().map(String::as_str))
+        )));
+    }
+    outputs.retain(|name, _| output_filter.is_empty() || output_filter.contains(name));
+    let outputs = outputs
+        .into_iter()
+        .map(|(name, tensor)| tensor.to_listed_proto().map(|proto| (name, proto)))
+        .try_collect()?;
+    let model_spec =
+        resolved(call.version, &model_spec, definition.map(|(name, _)| name.clone()).unwrap_or_default());
+    Ok(PredictResponse { outputs, model_spec }.encode_to_vec())
+}
+
+fn feature_values(feature: Feature) -> Option<Value> {
+    let (mut texts, mut floats, mut integers) = (Vec::new(), Vec::new(), Vec::new());
+    let text =
+        |bytes| str::from_utf8(bytes).map_or_else(|_| json!({"b64": STANDARD.encode(bytes)}), Value::from);
+    match feature.dtype {
+        DataType::String => feature.texts(|bytes| texts.push(text(bytes))).ok().map(|()| texts.into()),
+        DataType::Float => feature.floats(&mut floats).ok().map(|()| floats.into()),
+        _ => feature.integers(&mut integers).ok().map(|()| integers.into()),
+    }
+}
+
+fn features(serialized: &[u8]) -> Option<Map<String, Value>> {
+    let mut all = Vec::new();
+    example::read(serialized, |name, feature| {
+        all.extend(feature.filter(|feature| !feature.is_empty()).map(|feature| (name, feature)))
+    })
+    .ok()?;
+    all.into_iter()
+        .map(|(name, feature)| Some((String::from_utf8_lossy(name).into_owned(), feature_values(feature)?)))
+        .collect()
+}
+
+/// The signature that answered, and the encoded result.
+fn infer(call: Call, method: Method, spec: &ModelSpec, input: &Input) -> Outcome<(ModelSpec, Vec<u8>)> {
+    let (examples, context) = match (&input.example_list, &input.example_list_with_context) {
+        (_, Some(list)) => (&list.examples[..], &list.context[..]),
+        (list, _) => (list.as_ref().map_or(&[][..], |list| &list.value), &[][..]),
+    };
+    call.limits.check_instances(examples.len())?;
+    let invalid = |place: String| Fault::bad(format!("the request, {place}: this is not a valid tf.Example"));
+    let examples: Vec<_> = examples
+        .iter()
+        .zip(1..)
+        .map(|(one, number)| features(one).ok_or_else(|| invalid(format!("instance {number}"))))
+        .try_collect()?;
+    let (context, signature) = (
+        features(context).ok_or_else(|| invalid("context".into()))?,
+        call.signature_for(method, &spec.signature_name)?,
+    );
+    let scores = call.scores(method, &signature, &context, &examples)?.into_iter();
+    let classes = |row: Vec<_>| Classes {
+        classes: row.into_iter().map(|(label, score)| Class { label, score }).collect(),
+    };
+    let result = match method {
+        Method::Classify => {
+            ClassificationResult { classifications: scores.map(classes).collect() }.encode_to_vec()
+        }
+        Method::Regress => {
+            RegressionResult { regressions: scores.flatten().map(|(_, value)| value).collect() }
+                .encode_to_vec()
+        }
+    };
+    Ok((resolved(call.version, spec, signature), result))
+}
+
+pub fn examples(call: Call, method: Method, message: Bytes) -> Outcome<Vec<u8>> {
+    let ExamplesRequest { model_spec, input } = decode(&message)?;
+    let (model_spec, result) = infer(call, method, &model_spec, &input)?;
+    Ok(ExamplesResponse { result: Some(result), model_spec }.encode_to_vec())
+}
+
+pub fn several(call: Call, message: Bytes) -> Outcome<Vec<u8>> {
+    let MultiInferenceRequest { tasks, input } = decode(&message)?;
+    if tasks.len() > MOST_TASKS || !tasks.iter().map(|task| &task.model_spec.name).all_equal() {
+        return Err(Fault::bad(format!("a request has at most {MOST_TASKS} tasks, all for one model")));
+    }
+    let result = |InferenceTask { model_spec, method_name }: &InferenceTask| {
+        let method = match &**method_name {
+            "tensorflow/serving/classify" => Method::Classify,
+            "tensorflow/serving/regress" => Method::Regress,
+            other => return Err(Fault::bad(format!("a task cannot have the method {}", quoted(other)))),
+        };
+        let (model_spec, result) = infer(call, method, model_spec, &input)?;
+        let (classification_result, regression_result) =
+            if method == Method::Classify { (Some(result), None) } else { (None, Some(result)) };
+        Ok(InferenceResult { model_spec, classification_result, regression_result })
+    };
+    Ok(MultiInferenceResponse { results: tasks.iter().map(result).try_collect()? }.encode_to_vec())
+}

@@ -1,0 +1,248 @@
+//! What REST and gRPC have in common: answering rows, tensors and examples.
+
+use std::collections::BTreeMap;
+
+use estimo::serving::{CHUNK_ROWS, Entry, write_rows};
+use estimo_error::{listed, quoted};
+use estimo_graph::{Tensor, TensorSpec};
+use itertools::Itertools;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::admission::{Deadline, Limits};
+use crate::fault::{Fault, Outcome};
+use crate::version::{Engine, Version};
+
+/// One request to a version.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub version: &'a Version,
+    pub limits: Limits,
+    pub deadline: Deadline,
+}
+
+/// Names, each with the JSON of its rows.
+pub type Columns<Text> = Vec<(String, Vec<Text>)>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Classify,
+    Regress,
+}
+
+/// For each example: its classes with their scores, or its one value with no label.
+pub type Scores = Vec<Vec<(String, f32)>>;
+
+pub fn each_line(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
+    lines.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end)
+}
+
+pub fn write_list<T: AsRef<[u8]>>(out: &mut Vec<u8>, items: impl IntoIterator<Item = T>) {
+    out.push(b'[');
+    for (at, item) in items.into_iter().enumerate() {
+        out.extend((at > 0).then_some(b','));
+        out.extend_from_slice(item.as_ref());
+    }
+    out.push(b']');
+}
+
+pub fn write_object<'a, T: AsRef<[u8]>>(out: &mut Vec<u8>, members: impl IntoIterator<Item = (&'a str, T)>) {
+    out.push(b'{');
+    for (at, (name, value)) in members.into_iter().enumerate() {
+        out.extend((at > 0).then_some(b','));
+        // A vector takes every write.
+        let _ = serde_json::to_writer(&mut *out, name);
+        out.push(b':');
+        out.extend_from_slice(value.as_ref());
+    }
+    out.push(b'}');
+}
+
+/// From answers to the rows of each output.
+pub fn by_output(lines: &[u8]) -> Outcome<Columns<&str>> {
+    let mut columns = BTreeMap::<String, Vec<&str>>::new();
+    for line in each_line(lines) {
+        let members: BTreeMap<String, &RawValue> = serde_json::from_slice(line)
+            .map_err(|_| Fault::bad("the routine's predictions are not objects, so they have no names"))?;
+        members.into_iter().for_each(|(name, value)| columns.entry(name).or_default().push(value.get()));
+    }
+    Ok(columns.into_iter().collect())
+}
+
+fn fits(spec: &TensorSpec, tensor: &Tensor) -> bool {
+    let agrees = |(&wanted, &size): (&i64, &usize)| wanted < 0 || wanted as usize == size;
+    let shape_fits = |sizes: &Vec<i64>| {
+        sizes.len() == tensor.shape().len() && sizes.iter().zip(tensor.shape()).all(agrees)
+    };
+    spec.dtype == tensor.dtype() && spec.shape.as_ref().is_none_or(shape_fits)
+}
+
+fn flat(value: &Value) -> Vec<&Value> {
+    value.as_array().map_or_else(|| vec![value], |items| items.iter().flat_map(flat).collect())
+}
+
+impl Call<'_> {
+    fn entry(&self, signature: &str) -> Outcome<&Entry> {
+        Ok(self.version.model()?.entry(signature)?)
+    }
+
+    /// A line for each instance.
+    pub fn rows(&self, signature: &str, instances: &[&[u8]]) -> Outcome<Vec<u8>> {
+        self.limits.check_instances(instances.len())?;
+        if let Engine::Routine(routine) = &self.version.engine {
+            let mut request = b"{\"instances\":".to_vec();
+            write_list(&mut request, instances);
+            request.push(b'}');
+            let answer = routine.predict(&request)?;
+            let predictions: Vec<&RawValue> = serde_json::from_slice(&answer)
+                .map_err(|_| Fault::new(500, "the routine did not return a list"))?;
+            return Ok(predictions.iter().flat_map(|one| one.get().bytes().chain([b'\n'])).collect());
+        }
+        let (entry, mut chunks) =
+            (self.entry(signature)?, instances.chunks(CHUNK_ROWS).zip((1..).step_by(CHUNK_ROWS)));
+        let mut lines = chunks.next().map_or(Ok(Vec::new()), |(some, first)| entry.answer(some, first))?;
+        for (some, first) in chunks {
+            self.deadline.check()?;
+            lines.extend(entry.answer(some, first)?);
+        }
+        Ok(lines)
+    }
+
+    /// As [`Self::rows`], for instances that are given by columns. One with no name holds whole instances.
+    pub fn columns(&self, signature: &str, columns: &Columns<impl AsRef<[u8]>>) -> Outcome<Vec<u8>> {
+        let count = columns.first().map_or(0, |(_, rows)| rows.len());
+        if let Some((name, rows)) = columns.iter().find(|(_, rows)| rows.len() != count) {
+            return Err(Fault::bad(format!(
+                "the input {} has {} rows, but {} has {count}",
+                quoted(name),
+                rows.len(),
+                quoted(&columns[0].0)
+            )));
+        }
+        self.limits.check_instances(count)?;
+        // Each instance repeats the names.
+        if count * columns.iter().map(|(name, _)| name.len()).sum::<usize>() > 16 * self.limits.body_bytes {
+            return Err(self.limits.too_large());
+        }
+        let instance = |row: usize| {
+            let mut text = Vec::new();
+            match &columns[..] {
+                [(name, rows)] if name.is_empty() => text.extend(rows[row].as_ref()),
+                _ => write_object(&mut text, columns.iter().map(|(name, rows)| (&**name, &rows[row]))),
+            }
+            text
+        };
+        self.rows(signature, &(0..count).map(instance).collect_vec().iter().map(Vec::as_slice).collect_vec())
+    }
+
+    /// Runs a graph on whole tensors, as TensorFlow does. `None` unless `find` has one that fits each input.
+    pub fn whole(
+        &self,
+        signature: &str,
+        find: impl Fn(&TensorSpec) -> Option<Tensor>,
+    ) -> Option<Outcome<Vec<(String, Tensor)>>> {
+        let entry = self.entry(signature).ok()?;
+        let info = &entry.signature()?.info;
+        let inputs: Vec<Tensor> = info
+            .inputs
+            .iter()
+            .map(|spec| find(spec).filter(|tensor| fits(spec, tensor)))
+            .collect::<Option<_>>()?;
+        let run = || {
+            self.limits.check_instances(
+                inputs.iter().filter_map(|tensor| tensor.shape().first().copied()).fold(1, usize::max),
+            )?;
+            let outputs = entry.run(&inputs).map_err(|cause| {
+                // Row by row, the message names the instance.
+                let columns = info
+                    .inputs
+                    .iter()
+                    .zip(&inputs)
+                    .map(|(spec, tensor)| (spec.name.clone(), write_rows(tensor)))
+                    .collect();
+                let has_rows = inputs.iter().all(|tensor| !tensor.shape().is_empty());
+                has_rows
+                    .then(|| self.columns(signature, &columns).err())
+                    .flatten()
+                    .unwrap_or_else(|| cause.into())
+            })?;
+            Ok(info.outputs.iter().map(|spec| spec.name.clone()).zip(outputs).collect())
+        };
+        Some(run())
+    }
+
+    /// If none is named: the default if it has the method, or else any that has, or else the default all the same.
+    pub fn signature_for(&self, method: Method, named: &str) -> Outcome<String> {
+        let (model, ending) =
+            (self.version.model()?, if method == Method::Classify { "/classify" } else { "/regress" });
+        let usual = model.definition(named);
+        let all = usual
+            .iter()
+            .copied()
+            .chain(model.definitions.iter().filter(|_| named.is_empty() && !model.is_canned()));
+        let fitting = all.into_iter().find(|(_, definition)| definition.method_name.ends_with(ending));
+        Ok(fitting.map_or(usual.clone(), Ok)?.0.clone())
+    }
+
+    /// A feature that an example lacks is a missing value.
+    pub fn scores(
+        &self,
+        method: Method,
+        signature: &str,
+        context: &Map<String, Value>,
+        examples: &[Map<String, Value>],
+    ) -> Outcome<Scores> {
+        self.limits.check_instances(examples.len())?;
+        let (model, shared) = (self.version.model()?, Value::from(context.clone()).to_string().len());
+        if shared * examples.len() > 16 * self.limits.body_bytes {
+            return Err(self.limits.too_large());
+        }
+        // A canned model's other signatures only rename what its default one gives.
+        let entry = if model.is_canned() { "" } else { signature };
+        let fields = self.entry(entry)?.fields.iter().map(|field| &field.name).filter(|_| model.is_canned());
+        let gaps: Map<_, _> = fields
+            .chain(model.definition(entry)?.1.outputs.keys().filter(|_| model.is_canned()))
+            .map(|name| (name.clone(), Value::Null))
+            .collect();
+        let instance = |own: &Map<String, Value>| {
+            Value::Object([&gaps, context, own].into_iter().flat_map(Map::clone).collect()).to_string()
+        };
+        let instances = examples.iter().map(instance).collect_vec();
+        let lines = self.rows(entry, &instances.iter().map(String::as_bytes).collect_vec())?;
+        each_line(&lines)
+            .map(|line| read_scores(method, &serde_json::from_slice(line).unwrap_or_default(), signature))
+            .collect()
+    }
+}
+
+fn read_scores(method: Method, answer: &Map<String, Value>, signature: &str) -> Outcome<Vec<(String, f32)>> {
+    let first_of = |names: &[&str]| names.iter().find_map(|name| answer.get(*name)).map(flat);
+    let alone = || answer.values().exactly_one().ok().map(flat);
+    let number = |value: &Value| value.as_f64().unwrap_or(f64::NAN) as f32;
+    let lacking = |what: &str| {
+        Fault::bad(format!(
+            "the signature {} gives no {what}, but {}; use predict",
+            quoted(signature),
+            listed(&answer.keys().collect_vec())
+        ))
+    };
+    if method == Method::Regress {
+        let values = first_of(&["outputs", "predictions", "logistic"])
+            .or_else(alone)
+            .filter(|values| values.len() == 1);
+        return values
+            .map(|values| vec![(String::new(), number(values[0]))])
+            .ok_or_else(|| lacking("single value"));
+    }
+    let (scores, labels) = (first_of(&["scores", "probabilities"]), first_of(&["all_classes", "classes"]));
+    let count = scores.as_ref().or(labels.as_ref()).ok_or_else(|| lacking("classes or scores"))?.len();
+    let label = |at: usize| {
+        labels
+            .as_ref()
+            .filter(|labels| labels.len() == count)
+            .and_then(|labels| labels[at].as_str())
+            .unwrap_or_default()
+            .to_owned()
+    };
+    Ok((0..count).map(|at| (label(at), scores.as_ref().map_or(0.0, |scores| number(scores[at])))).collect())
+}

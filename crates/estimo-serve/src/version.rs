@@ -1,0 +1,84 @@
+//! One loaded version, and the thread that each of its requests runs on.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use bytes::Bytes;
+use estimo::serving::Servable;
+
+use crate::admission::{Deadline, Lane, Room, SMALL_BODY};
+use crate::fault::{Fault, Outcome};
+use crate::inference::Call;
+use crate::routine::Routine;
+
+/// Work that should take less runs on its connection's thread, since handing it over costs more than most predictions.
+const INLINE_NANOSECONDS: u64 = 500_000;
+/// What a request costs whatever its size, counted in bytes of its body.
+const FIXED_BYTES: u64 = 256;
+
+pub enum Engine {
+    Model(Box<Servable>),
+    Routine(Routine),
+}
+
+pub struct Version {
+    pub number: u64,
+    pub engine: Engine,
+    /// A running mean of the nanoseconds that a byte of a request takes.
+    cost: AtomicU64,
+    /// For its small requests, if they are slow. No other model waits for them.
+    lane: Lane,
+}
+
+impl Version {
+    pub fn new(number: u64, engine: Engine, room: &Room) -> Self {
+        let (threads, cost) = match &engine {
+            Engine::Routine(routine) => (routine.workers(), 0),
+            Engine::Model(model) => {
+                model.rehearse();
+                let started = Instant::now();
+                model.rehearse();
+                (room.threads, started.elapsed().as_nanos() as u64 / FIXED_BYTES)
+            }
+        };
+        Self { number, engine, cost: cost.into(), lane: Lane::new(threads, room.limits.waiting) }
+    }
+
+    pub fn model(&self) -> Outcome<&Servable> {
+        match &self.engine {
+            Engine::Model(model) => Ok(model),
+            Engine::Routine(_) => {
+                Err(Fault::bad("a custom prediction routine has no signatures, and takes only `instances`"))
+            }
+        }
+    }
+
+    /// Calls `work` with a request's body, on a thread where it holds up no small request.
+    pub async fn run(
+        self: &Arc<Self>,
+        room: &Room,
+        body: Bytes,
+        work: impl FnOnce(Call, Bytes) -> Outcome<Vec<u8>> + Send + 'static,
+    ) -> Outcome<Bytes> {
+        let (limits, deadline, version) = (room.limits, Deadline::after(room.limits.time), Arc::clone(self));
+        let (size, is_small) = (body.len() as u64 + FIXED_BYTES, body.len() <= SMALL_BODY);
+        let timed = move || {
+            let started = Instant::now();
+            let answer = work(Call { version: &version, limits, deadline }, body)?;
+            let (cost, before) =
+                (started.elapsed().as_nanos() as u64 / size, version.cost.load(Ordering::Relaxed));
+            // One request that the system held up must not pass for a slow model.
+            version.cost.store((7 * before + cost.min(4 * before + 16)) / 8, Ordering::Relaxed);
+            Ok(answer)
+        };
+        let is_quick = |model: &Servable| {
+            model.is_all_loaded() && size * self.cost.load(Ordering::Relaxed) <= INLINE_NANOSECONDS
+        };
+        room.hold(match &self.engine {
+            Engine::Model(_) if !is_small => room.large.run(deadline, timed).await?,
+            Engine::Model(model) if is_quick(model) => timed()?,
+            _ => self.lane.run(deadline, timed).await?,
+        })
+    }
+}

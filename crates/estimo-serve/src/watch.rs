@@ -1,0 +1,198 @@
+//! Looking for new versions, and swapping them in.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use estimo::serving::{Servable, Stamp, stamp, versions};
+use estimo::{Context, Error, Result, Stop};
+use estimo_error::{is_url, quoted};
+
+use crate::catalog::Model;
+use crate::config::{ModelConfig, Models, Policy};
+use crate::fault::one_line;
+use crate::routine::Launcher;
+use crate::version::{Engine, Version};
+use crate::{Log, Server};
+
+/// A version that failed for no fault of its files, such as a lack of memory, is tried again after so many looks.
+const LOOKS_BEFORE_RETRY: u32 = 60;
+
+/// What is known of a version's folder.
+#[derive(Default)]
+struct Seen {
+    /// Its files at the last look, and when they were last loaded.
+    stamp: Option<Stamp>,
+    tried: Option<Stamp>,
+    looks: u32,
+    loaded: Option<Arc<Version>>,
+    failure: Option<Error>,
+}
+
+pub struct Watcher {
+    server: Arc<Server>,
+    source: Models,
+    configs: Vec<ModelConfig>,
+    seen: HashMap<String, HashMap<PathBuf, Seen>>,
+    context: Context,
+    routine: Option<Arc<Launcher>>,
+    log: Log,
+}
+
+impl Watcher {
+    pub fn new(
+        server: Arc<Server>,
+        source: Models,
+        context: Context,
+        routine: Option<Launcher>,
+        log: Log,
+    ) -> Self {
+        Self {
+            server,
+            source,
+            configs: Vec::new(),
+            seen: HashMap::new(),
+            context,
+            routine: routine.map(Arc::new),
+            log,
+        }
+    }
+
+    /// Fails if a model has versions, and none of them loads.
+    pub fn start(&mut self) -> Result<()> {
+        self.configs = self.source.read()?;
+        self.configs.clone().iter().try_for_each(|config| self.refresh(config, true))
+    }
+
+    pub fn run(&mut self, pause: Duration, stop: &Stop) {
+        let mut complaints = Vec::new();
+        while !stop.is_requested() {
+            std::thread::sleep(pause);
+            let mut results = vec![self.source.read().map(|configs| self.configure(configs))];
+            results.extend(self.configs.clone().iter().map(|config| self.refresh(config, false)));
+            let now: Vec<String> =
+                results.iter().filter_map(|result| result.as_ref().err().map(one_line)).collect();
+            now.iter()
+                .filter(|cause| !complaints.contains(*cause))
+                .for_each(|cause| (self.log)(&format!("warning: {cause}")));
+            complaints = now;
+        }
+    }
+
+    fn configure(&mut self, configs: Vec<ModelConfig>) {
+        for old in self.configs.iter().filter(|old| configs.iter().all(|new| new.name != old.name)) {
+            (self.log)(&format!("no longer serving {}", quoted(&old.name)));
+            self.seen.remove(&old.name);
+            self.server.catalog.replace(&old.name, None);
+        }
+        self.configs = configs;
+    }
+
+    fn load(&self, number: u64, path: &Path) -> Result<Arc<Version>> {
+        let engine = match &self.routine {
+            Some(launcher) => Engine::Routine(launcher.launch(path)?),
+            None => Engine::Model(Box::new(Servable::load(&self.context, path)?)),
+        };
+        Ok(Arc::new(Version::new(number, engine, &self.server.room)))
+    }
+
+    /// A folder is loaded once its files have stood still from one look to the next, since a half-copied vocabulary would
+    /// load as well as a whole one. It is loaded again if they change.
+    fn look(&self, name: &str, (number, path): &(u64, PathBuf), seen: &mut Seen, is_start: bool) {
+        // In a bucket, each look at a file is a request.
+        if seen.loaded.is_some() && is_url(path) {
+            return;
+        }
+        let now = Some(stamp(&self.context, path));
+        let is_still = std::mem::replace(&mut seen.stamp, now.clone()) == now || is_start;
+        seen.looks += 1;
+        let is_due = seen.tried != now || seen.failure.is_some() && seen.looks >= LOOKS_BEFORE_RETRY;
+        if !is_still || !is_due {
+            return;
+        }
+        let loaded = self.load(*number, path);
+        if !is_start && Some(stamp(&self.context, path)) != now {
+            return;
+        }
+        (seen.tried, seen.looks) = (now, 0);
+        match loaded {
+            Ok(version) => {
+                (self.log)(&format!("serving version {number} of {} from {}", quoted(name), path.display()));
+                (seen.loaded, seen.failure) = (Some(version), None);
+            }
+            Err(cause) => {
+                self.server.metrics.count_failed_load(name);
+                if !is_start && seen.failure.as_ref().is_none_or(|before| before.message() != cause.message())
+                {
+                    self.report(name, *number, &cause);
+                }
+                seen.failure = Some(cause);
+            }
+        }
+    }
+
+    fn report(&self, name: &str, number: u64, cause: &Error) {
+        (self.log)(&format!(
+            "warning: version {number} of {} did not load: {}",
+            quoted(name),
+            one_line(cause)
+        ));
+    }
+
+    fn refresh(
+        &mut self,
+        ModelConfig { name, path, policy, labels }: &ModelConfig,
+        is_start: bool,
+    ) -> Result<()> {
+        let found = versions(&self.context, path, self.routine.is_some())?;
+        let (mut before, mut after) = (self.seen.remove(name).unwrap_or_default(), HashMap::new());
+        let mut model = Model { name: name.clone(), labels: labels.clone(), ..Model::default() };
+        let mut failures = Vec::new();
+        for version @ (number, folder) in found.iter().rev() {
+            let is_wanted = match policy {
+                Policy::Latest(count) => model.versions.len() < *count,
+                Policy::Specific(numbers) => numbers.contains(number),
+            };
+            if (is_wanted || labels.values().any(|labelled| labelled == number))
+                && !model.versions.contains_key(number)
+            {
+                let mut seen = before.remove(folder).unwrap_or_default();
+                self.look(name, version, &mut seen, is_start);
+                model.versions.extend(seen.loaded.clone().map(|loaded| (*number, loaded)));
+                failures.extend(seen.failure.clone().map(|cause| (*number, cause)));
+                after.insert(folder.clone(), seen);
+            }
+        }
+        // What was served goes on until something can take its place.
+        if let Ok(old) = self.server.catalog.find(name) {
+            if model.versions.is_empty() {
+                model.versions = old.versions.clone();
+            }
+            for (label, number) in &mut model.labels {
+                if let Some((own, version)) = old
+                    .labels
+                    .get(label)
+                    .and_then(|own| old.versions.get_key_value(own))
+                    .filter(|_| !model.versions.contains_key(number))
+                {
+                    *number = *own;
+                    model.versions.insert(*own, Arc::clone(version));
+                }
+            }
+        }
+        if is_start {
+            match failures.first() {
+                Some((_, cause)) if model.versions.is_empty() => return Err(cause.clone()),
+                None if model.versions.is_empty() => {
+                    (self.log)(&format!("warning: {} has no version to serve yet", path.display()))
+                }
+                _ => failures.iter().for_each(|(number, cause)| self.report(name, *number, cause)),
+            }
+        }
+        model.failures = failures.iter().map(|(number, cause)| (*number, one_line(cause))).collect();
+        self.seen.insert(name.clone(), after);
+        self.server.catalog.replace(name, Some(model));
+        Ok(())
+    }
+}

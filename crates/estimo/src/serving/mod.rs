@@ -1,0 +1,234 @@
+//! Internal to estimo: what a server needs of a model.
+
+mod fields;
+mod signatures;
+mod tensors;
+mod versions;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+pub use estimo_data::{CHUNK_ROWS, with_plain_numbers};
+use estimo_data::{Schema, Spelling, parse_instances};
+use estimo_error::{Error, Result, offer, quoted};
+use estimo_formats::proto::SignatureDef;
+use estimo_graph::{Batching, Signature, Tensor};
+pub use estimo_model::skew::FieldCounts;
+use fields::Tally;
+use serde_json::Value;
+pub use tensors::{tensor_of_json, write_rows, write_tensor};
+pub use versions::{Stamp, stamp, versions};
+
+use crate::imported::{Imported, is_serialized};
+use crate::own::{Key, Own};
+use crate::predict::Answered;
+use crate::{Context, FieldInfo, Inspection, Predictor};
+
+/// Each signature has its own copy of the weights. With more floats than this, the others load at their first request.
+const MOST_LOADED_AHEAD: usize = 64 << 20;
+
+/// A model, with all its signatures.
+pub struct Servable {
+    pub about: Inspection,
+    pub definitions: BTreeMap<String, SignatureDef>,
+    default: String,
+    entries: BTreeMap<String, OnceLock<Result<Arc<Entry>>>>,
+    context: Context,
+    path: PathBuf,
+}
+
+/// One signature, ready to answer.
+pub struct Entry {
+    context: Context,
+    predictor: Predictor,
+    graph: Option<Arc<Imported>>,
+    fused: Option<Fused>,
+    /// What an instance has.
+    pub fields: Vec<FieldInfo>,
+    tally: Tally,
+}
+
+struct Fused {
+    own: Arc<Own>,
+    schema: Schema,
+    keys: Vec<Key>,
+    spelling: Spelling,
+    takes_strings: bool,
+}
+
+impl Servable {
+    pub fn load(context: &Context, path: &Path) -> Result<Self> {
+        let about = crate::inspect(&Context::default(), path)?;
+        let default = about.default_signature.clone().unwrap_or_else(|| "serving_default".to_owned());
+        // An export with several signatures and no default can still be asked by name.
+        let first = about
+            .signatures
+            .first()
+            .filter(|_| about.default_signature.is_none())
+            .map(|first| first.name.clone());
+        let entry = Arc::new(Entry::new(
+            context,
+            Predictor::load_signature(context.clone(), path, first.as_deref())?,
+            &about,
+        )?);
+        let definitions = signatures::definitions(context, &about, &entry)?;
+        let is_first = |name: &String| {
+            name == first.as_ref().unwrap_or(&default) || entry.fused.is_some() && name == "predict"
+        };
+        let slot = |name: &String| {
+            (name.clone(), if is_first(name) { Ok(Arc::clone(&entry)).into() } else { OnceLock::new() })
+        };
+        let entries = definitions.keys().map(slot).collect();
+        let servable =
+            Self { about, definitions, default, entries, context: context.clone(), path: path.to_owned() };
+        // The folder may be pruned while the model is served.
+        if servable
+            .about
+            .variables
+            .iter()
+            .map(|variable| variable.shape.iter().product::<usize>())
+            .sum::<usize>()
+            <= MOST_LOADED_AHEAD
+        {
+            servable.definitions.keys().for_each(|name| drop(servable.entry(name)));
+            drop(entry.fused.as_ref().map(|_| entry.predictor.answer_values(&["".into()], 1)));
+        }
+        Ok(servable)
+    }
+
+    /// The signature that a request means. An empty name is the default.
+    pub fn definition(&self, name: &str) -> Result<(&String, &SignatureDef)> {
+        let is_usual = name.is_empty() || name == "serving_default";
+        let name = if is_usual { &self.default } else { name };
+        self.definitions.get_key_value(name).ok_or_else(|| {
+            Error::data(format!("the model has no signature {}", quoted(name)))
+                .with_hint(offer(name, self.definitions.keys().map(String::as_str)))
+        })
+    }
+
+    /// Whether [`Self::entry`] returns at once for every name.
+    pub fn is_all_loaded(&self) -> bool {
+        self.entries.values().all(|slot| slot.get().is_some())
+    }
+
+    pub fn entry(&self, name: &str) -> Result<&Entry> {
+        let (name, context) = (self.definition(name)?.0, &self.context);
+        let load = || {
+            Entry::new(
+                context,
+                Predictor::load_signature(context.clone(), &self.path, Some(name))?,
+                &self.about,
+            )
+            .map(Arc::new)
+        };
+        self.entries[name].get_or_init(load).as_deref().map_err(Error::clone)
+    }
+
+    /// Whether it takes the fields of a spec, for which NaN is a missing value.
+    pub fn is_canned(&self) -> bool {
+        self.about
+            .model_type
+            .as_ref()
+            .is_some_and(|name| name.ends_with("classifier") || name.ends_with("regressor"))
+    }
+
+    /// By field, over all signatures.
+    pub fn field_counts(&self) -> BTreeMap<String, FieldCounts> {
+        let entries = self.entries.values().filter_map(|slot| slot.get()?.as_ref().ok());
+        let mut all = BTreeMap::<String, FieldCounts>::new();
+        for entry in itertools::Itertools::unique_by(entries, |entry| Arc::as_ptr(entry)) {
+            for (name, more) in entry.tally.counts() {
+                let FieldCounts { missing, unknown } = all.entry(name).or_default();
+                for (sum, more) in
+                    missing.iter_mut().chain(unknown).zip([more.missing, more.unknown].concat())
+                {
+                    *sum += more;
+                }
+            }
+        }
+        all
+    }
+
+    /// Answers an instance of the model's own making, which is not counted.
+    pub fn rehearse(&self) {
+        if let (Ok(entry), Some(instance)) = (self.entry(""), &self.about.example_instance) {
+            drop(entry.predictor.answer_values(std::slice::from_ref(instance), 1));
+        }
+    }
+}
+
+impl Entry {
+    fn new(context: &Context, predictor: Predictor, about: &Inspection) -> Result<Self> {
+        let fused = predictor.canned().map(|(own, spec, keys, takes_strings)| {
+            own.schema(keys).map(|(schema, keys)| Fused {
+                own: Arc::clone(own),
+                schema,
+                keys,
+                spelling: spec.input.text.spelling,
+                takes_strings,
+            })
+        });
+        let (fused, graph) = (fused.transpose()?, predictor.graph()?);
+        let fields = graph
+            .as_ref()
+            .map_or_else(|| about.inputs.clone(), |graph| crate::imported::sample(graph.signature()).0);
+        let tally = match &fused {
+            Some(fused) => Tally::new(fused.own.watcher.names()),
+            None => Tally::new(fields.iter().map(|field| &*field.name)),
+        };
+        Ok(Self { context: context.clone(), predictor, graph, fused, fields, tally })
+    }
+
+    /// A line of JSON for each instance. Messages number them from `first`.
+    pub fn answer(&self, instances: &[&[u8]], first: u64) -> Result<Vec<u8>> {
+        let starts_serialized = || {
+            instances
+                .first()
+                .and_then(|text| serde_json::from_slice(text).ok())
+                .is_some_and(|value| is_serialized(&value))
+        };
+        let Answered { lines, faults, warnings, .. } = match &self.fused {
+            Some(Fused { own, schema, keys, spelling, takes_strings })
+                if !takes_strings || !starts_serialized() =>
+            {
+                let (batch, rejects) = parse_instances(instances, first, schema, *spelling);
+                self.tally.sample(|counts| own.watcher.count(&batch, &rejects, counts));
+                own.answer(&batch, rejects, keys, false)
+            }
+            _ => {
+                let parse = |(text, number): (&&[u8], u64)| {
+                    serde_json::from_slice(text)
+                        .map_err(|cause| Error::data(format!("the request, instance {number}: {cause}")))
+                };
+                let values = instances.iter().zip(first..).map(parse).collect::<Result<Vec<Value>>>()?;
+                if self.fused.is_none() {
+                    self.tally.count_instances(&values, self.vocabularies());
+                }
+                self.predictor.answer_values(&values, first)?
+            }
+        };
+        warnings.iter().for_each(|warning| self.context.warn(warning));
+        faults.first.map_or(Ok(lines), Err)
+    }
+
+    fn vocabularies(&self) -> &[(String, Tensor)] {
+        self.graph.as_ref().map_or(&[], |graph| &graph.signature().vocabularies)
+    }
+
+    /// The graph, if it takes and gives plain tensors.
+    pub fn signature(&self) -> Option<&Signature> {
+        let signature = self.graph.as_ref()?.signature();
+        let mut all = signature.info.inputs.iter().chain(&signature.info.outputs);
+        all.all(|spec| spec.batching == Batching::Stacked).then_some(signature)
+    }
+
+    /// Runs [`Self::signature`] on tensors that fit its inputs.
+    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let graph = self.graph.as_ref().ok_or_else(|| Error::model("the model is no graph"))?;
+        self.tally.count_tensors(&graph.signature().info.inputs, inputs, self.vocabularies());
+        graph
+            .run_tensors(inputs)
+            .map_err(|cause| Error::data(format!("the model fails at {}", cause.message())))
+    }
+}

@@ -1,0 +1,71 @@
+//! The versions at a path, and whether one's files have changed.
+
+use std::path::{Path, PathBuf};
+
+use estimo_error::Result;
+use estimo_formats::bundle::index_path;
+use estimo_graph::paddle;
+use estimo_graph::tensorflow::GRAPH_FILE;
+use estimo_storage::Version;
+
+use crate::Context;
+use crate::exports::numbered;
+use crate::job_folder::{JobFolder, SPEC_FILE, step_of};
+use crate::locate::all_exports;
+
+/// Past these, the files of a folder are not watched.
+const MOST_FILES: usize = 1000;
+const DEEPEST: usize = 4;
+
+/// Each file's length and time.
+#[derive(Clone, PartialEq)]
+pub struct Stamp(Vec<(PathBuf, Option<Version>)>);
+
+/// Oldest first. A job's versions are its checkpoints, and a lone model has its folder's number or else 1. An empty folder
+/// has none. A custom routine's files may be of any kind.
+pub fn versions(context: &Context, path: &Path, is_routine: bool) -> Result<Vec<(u64, PathBuf)>> {
+    let storage = &context.storage;
+    let alone =
+        vec![(path.file_name().and_then(|name| name.to_str()?.parse().ok()).unwrap_or(1), path.to_owned())];
+    if !storage.is_folder(path)?
+        || storage.is_file(&path.join(GRAPH_FILE))?
+        || !paddle::find(storage, path)?.is_empty()
+    {
+        return Ok(alone);
+    }
+    if !is_routine && storage.is_file(&path.join(SPEC_FILE))? {
+        let checkpoints = JobFolder::new(storage, path).checkpoints()?;
+        let all: Vec<_> =
+            checkpoints.into_iter().filter_map(|prefix| Some((step_of(&prefix)?, prefix))).collect();
+        if !all.is_empty() {
+            return Ok(all);
+        }
+    }
+    let mut all: Vec<_> = itertools::sorted(numbered(storage, path)?).collect();
+    all.retain(|(_, folder)| storage.is_folder(folder).unwrap_or(true));
+    if all.is_empty() && !is_routine {
+        all = all_exports(storage, path)?;
+    }
+    let is_empty = || storage.list(path).map(|names| names.iter().all(|name| name.starts_with('.')));
+    // Loading it says what is wrong with it.
+    Ok(if all.is_empty() && (is_routine || !is_empty()?) { alone } else { all })
+}
+
+pub fn stamp(context: &Context, path: &Path) -> Stamp {
+    let (storage, mut files) = (&context.storage, Vec::new());
+    let mut waiting = vec![(path.to_owned(), 0), (index_path(path), DEEPEST)];
+    while let Some((path, depth)) = waiting.pop().filter(|_| files.len() < MOST_FILES) {
+        if storage.is_file(&path).unwrap_or_default() {
+            files.push((path.clone(), storage.open(&path).ok().and_then(|file| file.version())));
+        } else if depth < DEEPEST {
+            // Python writes its cache beside a routine's code.
+            let names = storage
+                .list(&path)
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|name| name != "__pycache__" && !name.starts_with('.'));
+            waiting.extend(names.map(|name| (path.join(name), depth + 1)));
+        }
+    }
+    Stamp(files)
+}
