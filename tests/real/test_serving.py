@@ -179,7 +179,7 @@ def test_tensorflow_servings_flags_with_a_model_of_ours(serve, expected, tmp_pat
     assert list(response.outputs) == ["logits"] and len(response.outputs["logits"].float_val) == 2
     assert response.model_spec.version.value == int(next((tmp_path / "job/export/final").iterdir()).name)
 
-    huge = {"dtype": "DT_FLOAT", "float_val": [1], "tensor_shape": {"dim": [{"size": 2**40}]}}
+    huge = tf.make_tensor_proto(1.0, shape=[2**40])
     for request, code, words in [
         (predict_request("n", {}), "NOT_FOUND", "`n`"),
         (predict_request("m", {}, version={"value": 3}), "NOT_FOUND", "version 3"),

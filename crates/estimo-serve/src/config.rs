@@ -58,16 +58,32 @@ fn unexpected(token: Option<&str>) -> Error {
     )
 }
 
+/// As in C. Protobuf writes the bytes of other text than ASCII in octal.
+fn unescaped(text: &str) -> String {
+    let (mut bytes, mut rest) = (Vec::new(), text);
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        let digits = escape.bytes().take(3).take_while(|digit| (b'0'..b'8').contains(digit)).count();
+        bytes.extend(plain.bytes());
+        let (byte, length) = match (u8::from_str_radix(&escape[..digits], 8), escape.bytes().next()) {
+            (Ok(byte), _) => (Some(byte), digits),
+            (_, Some(b'n')) => (Some(b'\n'), 1),
+            (_, Some(b't')) => (Some(b'\t'), 1),
+            (_, Some(b'\\')) => (Some(b'\\'), 1),
+            _ => (None, 0),
+        };
+        bytes.extend(byte);
+        rest = &escape[length..];
+    }
+    String::from_utf8_lossy(&bytes).into_owned() + rest
+}
+
 fn read_value(tokens: &mut Tokens, depth: usize) -> Result<Field> {
     match tokens.next() {
         Some(open @ ("{" | "<")) if depth < DEEPEST => {
             read_fields(tokens, Some(if open == "{" { "}" } else { ">" }), depth + 1).map(Field::Message)
         }
         Some(text) if text.len() > 1 && text.starts_with(['"', '\'']) => {
-            let as_json = format!("\"{}\"", text[1..text.len() - 1].replace("\\'", "'"));
-            serde_json::from_str(&as_json)
-                .map(Field::Value)
-                .map_err(|_| Error::spec(format!("{} has an escape that estimo does not know", quoted(text))))
+            Ok(Field::Value(unescaped(&text[1..text.len() - 1])))
         }
         Some(word) if word.contains(char::is_alphanumeric) => Ok(Field::Value(word.to_owned())),
         other => Err(unexpected(other)),
