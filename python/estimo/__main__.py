@@ -9,7 +9,7 @@ from . import _native
 def main() -> None:
     # Python's own handler would wait for the command to end.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    sys.exit(_native.main(["estimo", *sys.argv[1:]]))
+    sys.exit(_native.main(["estimo", *sys.argv[1:]], [sys.executable, "-m", "estimo"]))
 
 
 if __name__ == "__main__":

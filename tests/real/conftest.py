@@ -1,5 +1,6 @@
 """Tests against the real programs. They run under TensorFlow 2.15's Python: see tests/real/run."""
 
+import functools
 import json
 import os
 import re
@@ -41,6 +42,7 @@ def refusal(tmp_path):
     return run
 
 
+@functools.cache
 def installed(environment):
     script = Path(__file__).parent.parent.parent / "tools" / "make-env"
     return subprocess.check_output([script, environment], text=True).strip()
@@ -109,3 +111,19 @@ def post(url, body, **options):
             return answer.status, json.load(answer)
     except urllib.error.HTTPError as refusal:
         return refusal.code, json.load(refusal)
+
+
+@pytest.fixture
+def start_platform(tmp_path):
+    """Takes the platform's settings."""
+    from jobs import Platform
+
+    started = []
+    yield lambda **settings: started.append(Platform(tmp_path, **settings)) or started[-1]
+    for one in started:
+        one.stop()
+
+
+@pytest.fixture
+def platform(start_platform):
+    return start_platform()

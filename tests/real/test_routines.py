@@ -4,12 +4,12 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import post
+from jobs import is_gone, wait_until
 from test_serving import predict_request, rows_of, stub, tensors
 
 ROUTINE = """
@@ -48,17 +48,6 @@ def files(tmp_path):
 
 def ask(server, x=1, **more):
     return post(f"http://{server.address}/v1/projects/p/models/model:predict", {"instances": [{"x": x}], **more})
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_gone(process):
-    return subprocess.run(["ps", "-o", "stat=", "-p", str(process)], capture_output=True).stdout[:1] in (b"", b"Z")
 
 
 def test_a_packaged_routine_answers_and_takes_new_versions(serve, tmp_path):

@@ -17,7 +17,7 @@ pub enum Command {
     /// Read a table and print a spec for it
     Init(Init),
     /// Train a spec's model in a job folder, or resume it
-    Train(Train),
+    Train(Box<Train>),
     /// Measure a trained model on labelled rows
     Evaluate(Evaluate),
     /// Print a line of JSON for each input row
@@ -28,6 +28,13 @@ pub enum Command {
     Inspect(Inspect),
     /// Answer predictions over HTTP and gRPC, as TensorFlow Serving and ML Engine do
     Serve(Box<crate::serve::Serve>),
+    /// Run a self-hosted ML Engine
+    Platform(crate::jobs::Platform),
+    /// Submit and follow jobs on a platform. `estimo ai-platform` and `estimo ml-engine` take gcloud's lines too
+    Jobs(crate::jobs::Jobs),
+    /// What the platform starts for each job
+    #[command(hide = true)]
+    RunJob { folder: PathBuf },
     /// gcloud's commands for this machine
     #[command(subcommand)]
     Local(Local),
@@ -37,6 +44,8 @@ pub enum Command {
 pub enum Local {
     /// As `predict`, with gcloud's flags
     Predict(LocalPredict),
+    /// Run a trainer as a job does, with no platform
+    Train(Box<crate::jobs::LocalTrain>),
 }
 
 const MODEL: &str = "A job folder, a checkpoint, an export, a folder of exports, or a Paddle model";
@@ -72,8 +81,7 @@ pub struct LocalPredict {
     /// Taken for gcloud's sake: the output is always JSON
     #[arg(long, value_parser = ["json"])]
     pub format: Option<String>,
-    #[arg(long, hide = true)]
-    pub verbosity: Option<String>,
+
     #[command(flatten)]
     pub options: PredictOptions,
 }
@@ -102,6 +110,9 @@ pub struct Export {
 pub struct Train {
     /// The spec, a YAML file
     pub spec: PathBuf,
+    /// The folder that the spec's paths are relative to [default: its own]
+    #[arg(long, value_name = "DIR", hide = true)]
+    pub relative_to: Option<PathBuf>,
     /// The folder for checkpoints and events
     #[arg(long, value_name = "DIR", visible_alias = "model-dir")]
     pub job_dir: PathBuf,

@@ -14,9 +14,14 @@ use crate::arguments::{
 };
 use crate::signals::stop_on_signal;
 use crate::status::Status;
-use crate::text;
+use crate::{jobs, text};
 
-pub fn run(command: Command, status: &Status, out: &mut dyn Write) -> Result<()> {
+pub fn run(
+    command: Command,
+    own_command: &[std::ffi::OsString],
+    status: &Status,
+    out: &mut dyn Write,
+) -> Result<()> {
     match command {
         Command::Init(arguments) => init(arguments, status, out),
         Command::Inspect(Inspect { path, rows: Some(rows), input_files, json }) => {
@@ -24,13 +29,17 @@ pub fn run(command: Command, status: &Status, out: &mut dyn Write) -> Result<()>
             status.clear();
             print(out, &preview, json, text::preview)
         }
-        Command::Train(arguments) => train(arguments, status, out),
+        Command::Train(arguments) => train(*arguments, status, out),
         Command::Evaluate(arguments) => evaluate(arguments, status, out),
         Command::Predict(arguments) => predict(&arguments.model, arguments.options, status, out),
         Command::Local(Local::Predict(arguments)) => {
             predict(&arguments.model_dir, arguments.options, status, out)
         }
         Command::Serve(arguments) => crate::serve::run(*arguments, status),
+        Command::Local(Local::Train(arguments)) => jobs::train_here(*arguments, own_command),
+        Command::Jobs(command) => jobs::run(command, status, out),
+        Command::Platform(arguments) => jobs::platform(arguments, own_command, status),
+        Command::RunJob { folder } => jobs::run_job(folder, own_command),
         Command::Export(arguments) => export(arguments, status, out),
         Command::Inspect(arguments) => {
             let inspection = estimo::inspect(&context(status, None), &arguments.path)?;
@@ -71,6 +80,7 @@ fn init(arguments: Init, status: &Status, out: &mut dyn Write) -> Result<()> {
 fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
     let context = context(status, arguments.common.threads).stop_on(stop_on_signal());
     let mut spec = Spec::from_file(&arguments.spec)?;
+    arguments.relative_to.iter().for_each(|folder| _ = spec.relative_to(folder));
     for (key, value) in &arguments.common.settings {
         spec.set(key, value)?;
     }

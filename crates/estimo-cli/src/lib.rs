@@ -2,6 +2,8 @@
 
 mod arguments;
 mod commands;
+mod gcloud;
+mod jobs;
 mod serve;
 mod signals;
 mod status;
@@ -12,9 +14,10 @@ use std::io::Write;
 
 use clap::Parser;
 
-/// Runs a command line, whose first word is the program's name, and returns its exit status.
-pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = match arguments::Arguments::try_parse_from(words) {
+/// Runs a command line, whose first word is the program's name, and returns its exit status. `own_command` is the words
+/// that start this program again, which jobs need.
+pub fn main(words: impl IntoIterator<Item = OsString>, own_command: &[OsString]) -> u8 {
+    let arguments = match arguments::Arguments::try_parse_from(gcloud::own_words(words)) {
         Ok(arguments) => arguments,
         Err(usage) => {
             let _ = usage.print();
@@ -22,7 +25,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     let (status, mut out) = (status::Status::new(), Output { is_closed: false });
-    let result = commands::run(arguments.command, &status, &mut out);
+    let result = commands::run(arguments.command, own_command, &status, &mut out);
     status.clear();
     match result {
         Err(cause) if !out.is_closed => {

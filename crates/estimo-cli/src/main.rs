@@ -2,5 +2,6 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    estimo_cli::main(std::env::args_os()).into()
+    let program = std::env::current_exe().unwrap_or_else(|_| "estimo".into());
+    estimo_cli::main(std::env::args_os(), &[program.into()]).into()
 }

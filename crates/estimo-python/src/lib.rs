@@ -12,8 +12,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs the command, and returns its exit status.
 #[pyfunction]
-fn main(py: Python, words: Vec<std::ffi::OsString>) -> u8 {
-    py.detach(|| estimo_cli::main(words))
+fn main(py: Python, words: Vec<std::ffi::OsString>, own_command: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| estimo_cli::main(words, &own_command))
 }
 
 #[pymodule(name = "_native")]

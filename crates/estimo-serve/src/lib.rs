@@ -3,8 +3,8 @@
 mod admission;
 mod catalog;
 mod config;
-mod connections;
-mod fault;
+pub mod connections;
+pub mod fault;
 mod grpc;
 mod inference;
 mod metrics;
@@ -59,16 +59,21 @@ struct Server {
     metrics: Metrics,
 }
 
+/// Whether a request may be answered. Only the health check needs no token.
+pub fn is_authorized(request: &Request, token: &str) -> bool {
+    let given = request.headers().get("authorization").and_then(|value| value.as_bytes().split_at_checked(7));
+    request.uri().path() == "/healthz"
+        || given.is_some_and(|(scheme, given)| {
+            scheme.eq_ignore_ascii_case(b"bearer ") && given.ct_eq(token.as_bytes()).into()
+        })
+}
+
 async fn authorize(
     State((server, token)): State<(Arc<Server>, Arc<str>)>,
     request: Request,
     next: Next,
 ) -> Response {
-    let given = request.headers().get("authorization").and_then(|value| value.as_bytes().split_at_checked(7));
-    let is_right = given.is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case(b"bearer ") && given.ct_eq(token.as_bytes()).into()
-    });
-    if is_right || request.uri().path() == "/healthz" {
+    if is_authorized(&request, &token) {
         return next.run(request).await;
     }
     let (api, fault) = (

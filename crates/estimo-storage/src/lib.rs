@@ -17,7 +17,7 @@ use estimo_error::{Error, Result, is_url};
 pub use faults::Faults;
 pub use lock::FolderLock;
 pub use reader::{Reader, Version};
-pub use writer::{Log, Writer};
+pub use writer::{Log, Writer, is_partial};
 
 /// The places where files live. It and its clones share their connections.
 #[derive(Clone, Default)]

@@ -97,6 +97,11 @@ fn sync_folder_of(path: &Path) {
     let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
 }
 
+/// Whether a file is still being written, or was left by a writer that died.
+pub fn is_partial(name: &str) -> bool {
+    name.ends_with(PARTIAL) && name.rsplit('/').next().is_some_and(|last| last.starts_with('.'))
+}
+
 fn partial_name(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     path.with_file_name(format!(".{name}.{}{PARTIAL}", std::process::id()))

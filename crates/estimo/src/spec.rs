@@ -41,6 +41,12 @@ impl Spec {
         Draft::from_yaml(yaml, "the spec", Path::new("")).map(|draft| Self { draft, traced: None })
     }
 
+    /// Makes its paths relative to another folder.
+    pub fn relative_to(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.draft.folder = folder.as_ref().to_owned();
+        self
+    }
+
     /// That of a custom model, with no settings yet but its optimizer.
     pub fn custom(traced: Traced) -> Result<Self> {
         let mut spec = Self::from_yaml("model: {type: custom}")?;

@@ -7,6 +7,8 @@ mod imported;
 mod init;
 mod input;
 mod models;
+mod platform;
+mod platform_storage;
 mod prediction;
 mod real_data;
 mod server;

@@ -1,4 +1,4 @@
-//! `estimo serve` on a free port, and a client that can also misbehave.
+//! `estimo serve` or `estimo platform` on a free port, and a client that can also misbehave.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -15,6 +15,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Server {
     pub child: Child,
     pub address: String,
+    /// Those that go with every request.
+    pub headers: String,
     log: Arc<Mutex<String>>,
 }
 
@@ -36,14 +38,23 @@ pub fn reply(mut stream: TcpStream) -> (u16, String) {
 
 impl Server {
     pub fn start(world: &World, flags: &str) -> Self {
-        let mut child = world
-            .command(&format!("serve --listen 127.0.0.1:0 --poll-seconds 0.02 {flags}"))
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        Self::of(world, &format!("serve --poll-seconds 0.02 {flags}"))
+    }
+
+    /// With its state in `state`, where the client commands of [`World::command`] look.
+    pub fn platform(world: &World) -> Self {
+        let mut server = Self::of(world, "platform");
+        server.headers = format!("authorization: Bearer {}\r\n", world.read("state/token"));
+        server
+    }
+
+    fn of(world: &World, line: &str) -> Self {
+        let mut child =
+            world.command(&format!("{line} --listen 127.0.0.1:0")).stderr(Stdio::piped()).spawn().unwrap();
         let (lines, log) =
             (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
-        let mut server = Self { child, address: String::new(), log: Arc::clone(&log) };
+        let mut server =
+            Self { child, address: String::new(), headers: String::new(), log: Arc::clone(&log) };
         std::thread::spawn(move || {
             lines.map_while(Result::ok).for_each(|line| *log.lock().unwrap() += &(line + "\n"))
         });
@@ -69,7 +80,8 @@ impl Server {
         let (mut stream, head) = (
             self.connect(),
             format!(
-                "{line} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n{headers}content-length: {length}\r\n\r\n"
+                "{line} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n{headers}{}content-length: {length}\r\n\r\n",
+                self.headers
             ),
         );
         stream.write_all(head.as_bytes()).unwrap();

@@ -133,6 +133,10 @@ impl World {
         let mut command = Command::new(env!("CARGO_BIN_EXE_estimo"));
         command.args(line.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
         command
+            .env("ESTIMO_STATE_DIR", self.path("state"))
+            .env_remove("ESTIMO_URL")
+            .env_remove("ESTIMO_TOKEN");
+        command
     }
 
     pub fn run(&self, line: &str) -> Ran {

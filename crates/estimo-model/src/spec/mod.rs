@@ -54,7 +54,7 @@ pub struct Draft {
     /// How messages call it.
     name: String,
     /// What its paths are relative to.
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// Whether it came with a model that may not be trusted, and so may name no other file.
     pub is_sealed: bool,
 }

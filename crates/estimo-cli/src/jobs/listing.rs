@@ -1,0 +1,177 @@
+//! The plainer forms of gcloud's `--format`, `--filter` and `--sort-by`.
+
+use std::str::FromStr;
+
+use clap::Args;
+use estimo::Result;
+use estimo_platform::client::Client;
+use serde_json::{Value, json};
+
+#[derive(Clone)]
+pub enum Format {
+    Json,
+    Yaml,
+    /// With the keys of each column, and its title unless there are none.
+    Columns(Vec<String>, Vec<String>),
+}
+
+impl FromStr for Format {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (kind, keys) = text.trim().trim_end_matches(')').split_once('(').unwrap_or((text.trim(), ""));
+        let keys: Vec<String> =
+            keys.split(',').map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()).collect();
+        let is_plain = !keys.is_empty()
+            && keys
+                .iter()
+                .all(|key| key.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter)));
+        match kind {
+            "json" if keys.is_empty() => Ok(Self::Json),
+            "yaml" | "default" if keys.is_empty() => Ok(Self::Yaml),
+            "value" | "get" if is_plain => Ok(Self::Columns(keys, Vec::new())),
+            "table" if is_plain => {
+                Ok(Self::Columns(keys.clone(), keys.iter().map(|key| key.to_uppercase()).collect()))
+            }
+            _ => Err("estimo has `json`, `yaml`, `value(KEY,...)` and `table(KEY,...)`"),
+        }
+    }
+}
+
+pub fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(";"),
+        other => other.to_string(),
+    }
+}
+
+/// By a dotted key, in camel case or in snake case.
+fn member(job: &Value, key: &str) -> String {
+    let folded = |key: &str| key.to_lowercase().replace('_', "");
+    let found = key.split('.').try_fold(job, |value, part| {
+        value.as_object()?.iter().find(|(name, _)| folded(name) == folded(part)).map(|(_, value)| value)
+    });
+    found.map(text).unwrap_or_default()
+}
+
+impl Format {
+    pub fn one(&self, job: &Value) -> String {
+        match self {
+            Self::Json => format!("{job:#}\n"),
+            Self::Yaml => serde_saphyr::to_string(job).unwrap_or_default(),
+            Self::Columns(..) => self.many(std::slice::from_ref(job)),
+        }
+    }
+
+    fn many(&self, jobs: &[Value]) -> String {
+        let Self::Columns(keys, titles) = self else {
+            return if let Self::Json = self {
+                self.one(&json!(jobs))
+            } else {
+                jobs.iter().map(|job| format!("---\n{}", self.one(job))).collect()
+            };
+        };
+        let rows = jobs.iter().map(|job| keys.iter().map(|key| member(job, key)).collect::<Vec<_>>());
+        if titles.is_empty() {
+            return rows.map(|row| row.join("\t") + "\n").collect();
+        }
+        let rows: Vec<_> = [titles.clone()].into_iter().chain(rows).collect();
+        let widths: Vec<_> = (0..keys.len())
+            .map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(200))
+            .collect();
+        let line = |row: &Vec<String>| {
+            row.iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("{cell:<width$}  "))
+                .collect::<String>()
+                .trim_end()
+                .to_owned()
+                + "\n"
+        };
+        rows.iter().map(line).collect()
+    }
+}
+
+/// Tests that must all hold: a key, a sign and a value.
+#[derive(Clone)]
+struct Filter(Vec<[String; 3]>);
+
+impl FromStr for Filter {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let test = estimo_jobs::pattern(
+            r#"^\s*(?:AND\s+)?([\w.-]+)\s*(!=|<=|>=|[:=<>])\s*(?:"([^"]*)"|'([^']*)'|([^\s()]+))\s*"#,
+        );
+        let (mut rest, mut tests) = (text, Vec::new());
+        while !rest.is_empty() {
+            let (whole, parts) = test.captures(rest).ok_or("estimo has tests such as `state=FAILED`, `jobId:census*` and `createTime>2026-01-31`, joined by AND")?.extract();
+            tests.push(parts.map(String::from));
+            rest = &rest[whole.len()..];
+        }
+        Ok(Self(tests))
+    }
+}
+
+impl Filter {
+    fn takes(&self, job: &Value) -> bool {
+        self.0.iter().all(|[key, sign, wanted]| {
+            let (found, wanted) = (member(job, key).to_lowercase(), wanted.to_lowercase());
+            match &**sign {
+                ":" => !found.is_empty() && found.contains(wanted.trim_matches('*')),
+                "!=" => found != wanted,
+                sign => sign.contains(["<", "=", ">"][(found.cmp(&wanted) as i8 + 1) as usize]),
+            }
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Such as `state=FAILED AND jobId:census*`
+    #[arg(long)]
+    filter: Option<Filter>,
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// A `~` before it turns the order round
+    #[arg(long, value_name = "KEY")]
+    sort_by: Option<String>,
+    #[arg(long, hide = true)]
+    page_size: Option<usize>,
+}
+
+impl List {
+    pub fn run(&self, client: &Client, format: Option<Format>) -> Result<String> {
+        let (mut jobs, mut token, limit) =
+            (Vec::new(), Some(String::new()), self.limit.unwrap_or(usize::MAX));
+        while let Some(current) = token.filter(|_| jobs.len() < limit || self.sort_by.is_some()) {
+            let page = client.page(&current)?;
+            jobs.extend(
+                page["jobs"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|job| self.filter.iter().all(|filter| filter.takes(job)))
+                    .cloned(),
+            );
+            token = page["nextPageToken"].as_str().map(String::from);
+        }
+        if let Some(key) = &self.sort_by {
+            jobs.sort_by_cached_key(|job| member(job, key.trim_start_matches('~')));
+            key.starts_with('~').then(|| jobs.reverse());
+        }
+        jobs.truncate(limit);
+        let usual = || {
+            jobs.iter_mut().for_each(|job| {
+                job["createTime"] = text(&job["createTime"]).chars().take(19).collect::<String>().into()
+            });
+            Format::Columns(
+                ["jobId", "state", "createTime"].map(String::from).into(),
+                ["JOB_ID", "STATUS", "CREATED"].map(String::from).into(),
+            )
+        };
+        Ok(format.unwrap_or_else(usual).many(&jobs))
+    }
+}

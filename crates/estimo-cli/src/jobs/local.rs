@@ -1,0 +1,142 @@
+//! `estimo local train`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, value_parser};
+use estimo::{Error, Result};
+use estimo_error::resolved;
+use estimo_jobs::archives::Source;
+use estimo_jobs::{Order, Policy, Program, Replica, Role, Runtime, choose_runtime, unique_name};
+use estimo_platform::{Settings, default_state_folder};
+use serde_json::json;
+
+use crate::signals::stop_on_signal;
+
+#[derive(Args)]
+pub struct LocalTrain {
+    /// The module to run, such as trainer.task
+    #[arg(long, value_name = "MODULE", required_unless_present = "spec")]
+    module_name: Option<String>,
+    /// The folder of its package. The trainer runs in the folder above [default: the working folder holds it]
+    #[arg(long, value_name = "DIR")]
+    package_path: Option<PathBuf>,
+    /// A spec to train instead
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["module_name", "package_path", "distributed"], requires = "job_dir")]
+    spec: Option<PathBuf>,
+    /// The trainer gets it as --job-dir
+    #[arg(long, value_name = "DIR")]
+    job_dir: Option<String>,
+    /// The interpreter [default: python3]
+    #[arg(long, conflicts_with_all = ["runtime_version", "python_version"])]
+    python: Option<PathBuf>,
+    /// Use one of the platform's runtimes, such as 1.15, 2.15 or paddle-3
+    #[arg(long, value_name = "VERSION")]
+    runtime_version: Option<String>,
+    #[arg(long, value_name = "VERSION")]
+    python_version: Option<String>,
+    /// Run a cluster on this machine
+    #[arg(long)]
+    distributed: bool,
+    /// [default: 2]
+    #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u8).range(..=50))]
+    worker_count: Option<u8>,
+    /// [default: 2, or 0 for a trainer that imports Paddle]
+    #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u8).range(..=50))]
+    parameter_server_count: Option<u8>,
+    #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u8).range(..=50))]
+    evaluator_count: Option<u8>,
+    /// The first replica's port, which the others' follow [default: free ones]
+    #[arg(long, value_name = "PORT")]
+    start_port: Option<u16>,
+    /// Warn, with the trainer's stack, after so long with no new step or output [default: 300]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    stall_seconds: Option<u32>,
+    /// The trainer's arguments
+    #[arg(last = true)]
+    args: Vec<String>,
+}
+
+fn imports_paddle(folder: &Path, module: &str) -> bool {
+    let source = std::fs::read_to_string(folder.join(module.replace('.', "/") + ".py")).unwrap_or_default();
+    source.contains("import paddle") || source.contains("from paddle")
+}
+
+impl LocalTrain {
+    fn program(&self, settings: &Settings, here: &Path) -> Result<Program> {
+        let Some(module) = self.module_name.clone() else {
+            let file = resolved(self.spec.as_deref().unwrap_or(here));
+            let folder = file.parent().unwrap_or(here).to_string_lossy().into_owned();
+            return Ok(Program::Spec { file: settings.buckets.resolve(&file.to_string_lossy())?, folder });
+        };
+        let folder = self.package_path.as_ref().map_or_else(
+            || Ok(here.to_owned()),
+            |path| Source::open(path, &module).map(|source| source.parent),
+        )?;
+        let runtime = match (self.runtime_version.as_deref(), self.python_version.as_deref()) {
+            (None, None) => {
+                let python = self
+                    .python
+                    .clone()
+                    .or_else(|| std::env::var_os("CLOUDSDK_ML_ENGINE_LOCAL_PYTHON").map(Into::into))
+                    .unwrap_or("python3".into());
+                Runtime {
+                    python: if python.iter().count() > 1 { resolved(&python) } else { python },
+                    ..Runtime::default()
+                }
+            }
+            (version, python) => {
+                choose_runtime(version, python, &settings.runtimes, &settings.runtime_cache)?
+            }
+        };
+        Ok(Program::Source { module, folder, runtime })
+    }
+}
+
+/// `gs://` and the runtimes are those of the default state folder, whether or not a platform runs there.
+pub fn train_here(arguments: LocalTrain, own_command: &[OsString]) -> Result<()> {
+    let (settings, here) = (
+        Settings::read(&default_state_folder(), None)?,
+        resolved(Path::new(".")).components().collect::<PathBuf>(),
+    );
+    let program = arguments.program(&settings, &here)?;
+    let is_paddle = matches!(&program, Program::Source { module, folder, runtime } if runtime.is_paddle() || imports_paddle(folder, module));
+    let usual = if arguments.distributed { 2 } else { 0 };
+    let counts = [
+        (Role::First, 1),
+        (Role::Ps, arguments.parameter_server_count.unwrap_or(if is_paddle { 0 } else { usual })),
+        (Role::Worker, arguments.worker_count.unwrap_or(usual)),
+        (Role::Evaluator, arguments.evaluator_count.unwrap_or(0)),
+    ];
+    let (memory_bytes, gpus) = (
+        settings.capacity.memory_bytes,
+        if arguments.distributed { settings.gpus.len().min(1) } else { settings.gpus.len() },
+    );
+    let replicas = counts.into_iter().flat_map(|(role, count)| {
+        (0..count.into()).map(move |index| Replica { role, index, memory_bytes, gpus })
+    });
+    let order = Order {
+        id: "local".to_owned(),
+        marker: unique_name(8)?,
+        program,
+        description: json!({"job_name": arguments.module_name, "args": arguments.args}),
+        args: arguments.args,
+        job_dir: arguments.job_dir,
+        replicas: replicas.collect(),
+        uses_chief: false,
+        start_port: arguments.start_port,
+        submitted_from: Some(here),
+        buckets: settings.buckets,
+        policy: Policy {
+            retries: 0,
+            stall_seconds: arguments.stall_seconds.map_or(settings.policy.stall_seconds, f64::from),
+            ..settings.policy
+        },
+        warnings: Vec::new(),
+    };
+    let (scratch, stop) = (
+        tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?,
+        stop_on_signal(),
+    );
+    estimo_jobs::run_here(&order, scratch.path(), own_command, &|| stop.is_requested())
+}

@@ -1,0 +1,185 @@
+//! `estimo jobs submit training`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{ArgAction, Args};
+use estimo::{Error, Result};
+use estimo_error::{is_url, quoted, resolved};
+use estimo_jobs::archives::Source;
+use estimo_jobs::{split_url, unique_name};
+use estimo_platform::client::Client;
+use serde_json::{Value, json};
+
+use super::pair;
+
+/// For the packages of a job that names no bucket.
+const STAGING: &str = "gs://estimo-staging";
+
+#[derive(Args)]
+pub struct Training {
+    /// A new name
+    pub job: String,
+    /// A spec to train. The arguments after `--` are those of `estimo train`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["package_path", "packages", "module_name"])]
+    spec: Option<PathBuf>,
+    /// The folder of a Python package
+    #[arg(long, value_name = "DIR", requires = "module_name")]
+    package_path: Option<PathBuf>,
+    /// Archives to install: local ones, or gs:// paths
+    #[arg(long, value_name = "FILE", value_delimiter = ',')]
+    packages: Vec<PathBuf>,
+    /// The module to run, such as trainer.task
+    #[arg(long, value_name = "MODULE")]
+    module_name: Option<String>,
+    /// For the job's results. The trainer gets it as --job-dir
+    #[arg(long, value_name = "DIR")]
+    job_dir: Option<PathBuf>,
+    /// A config.yaml with a `trainingInput`. Flags come before it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[arg(long, value_name = "gs://BUCKET")]
+    staging_bucket: Option<String>,
+    /// Such as 1.15, 2.15 or paddle-3
+    #[arg(long, value_name = "VERSION")]
+    runtime_version: Option<String>,
+    #[arg(long, value_name = "VERSION")]
+    python_version: Option<String>,
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
+    labels: Vec<(String, String)>,
+    /// Print the log until the job ends, and fail if it does
+    #[arg(long)]
+    pub stream_logs: bool,
+    #[command(flatten)]
+    machines: Machines,
+    #[arg(long = "async", hide = true, aliases = ["enable-web-access"], action = ArgAction::Count)]
+    ignored_switches: u8,
+    #[arg(long = "service-account", hide = true, aliases = ["kms-key", "kms-keyring", "kms-location", "kms-project", "network"])]
+    ignored_settings: Vec<String>,
+    /// The trainer's arguments
+    #[arg(last = true)]
+    args: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Machines")]
+struct Machines {
+    /// basic, basic-gpu, standard-1, premium-1 or custom
+    #[arg(long, value_name = "TIER")]
+    scale_tier: Option<String>,
+    #[arg(long, value_name = "BOOL")]
+    use_chief_in_tf_config: Option<String>,
+    #[arg(long, value_name = "TYPE")]
+    master_machine_type: Option<String>,
+    #[arg(long, value_name = "count=N,type=TYPE", value_delimiter = ',', value_parser = pair)]
+    master_accelerator: Vec<(String, String)>,
+    #[arg(long, hide = true)]
+    master_image_uri: Option<String>,
+    #[arg(long, value_name = "TYPE")]
+    worker_machine_type: Option<String>,
+    #[arg(long, value_name = "N")]
+    worker_count: Option<String>,
+    #[arg(long, value_name = "count=N,type=TYPE", value_delimiter = ',', value_parser = pair)]
+    worker_accelerator: Vec<(String, String)>,
+    #[arg(long, hide = true)]
+    worker_image_uri: Option<String>,
+    #[arg(long, value_name = "TYPE")]
+    parameter_server_machine_type: Option<String>,
+    #[arg(long, value_name = "N")]
+    parameter_server_count: Option<String>,
+    #[arg(long, value_name = "count=N,type=TYPE", value_delimiter = ',', value_parser = pair)]
+    parameter_server_accelerator: Vec<(String, String)>,
+    #[arg(long, hide = true)]
+    parameter_server_image_uri: Option<String>,
+    #[arg(long, value_name = "TYPE")]
+    evaluator_machine_type: Option<String>,
+    #[arg(long, value_name = "N")]
+    evaluator_count: Option<String>,
+}
+
+impl Machines {
+    fn write(self, input: &mut Value) {
+        let keys = [
+            ("scaleTier", self.scale_tier),
+            ("useChiefInTfConfig", self.use_chief_in_tf_config),
+            ("masterType", self.master_machine_type),
+            ("workerType", self.worker_machine_type),
+            ("workerCount", self.worker_count),
+            ("parameterServerType", self.parameter_server_machine_type),
+            ("parameterServerCount", self.parameter_server_count),
+            ("evaluatorType", self.evaluator_machine_type),
+            ("evaluatorCount", self.evaluator_count),
+        ];
+        set(input, keys);
+        let configs = [
+            ("masterConfig", self.master_accelerator, self.master_image_uri),
+            ("workerConfig", self.worker_accelerator, self.worker_image_uri),
+            ("parameterServerConfig", self.parameter_server_accelerator, self.parameter_server_image_uri),
+        ];
+        for (key, accelerator, image) in configs {
+            accelerator
+                .into_iter()
+                .for_each(|(name, value)| input[key]["acceleratorConfig"][name] = value.into());
+            image.into_iter().for_each(|image| input[key]["imageUri"] = image.into());
+        }
+    }
+}
+
+fn set<const N: usize>(input: &mut Value, keys: [(&str, Option<String>); N]) {
+    keys.into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
+        .for_each(|(key, value)| input[key] = value.into());
+}
+
+fn whole(path: &Path) -> String {
+    resolved(path).to_string_lossy().into_owned()
+}
+
+impl Training {
+    /// Returns the job as the platform has accepted it.
+    pub fn submit(self) -> Result<(Client, Value)> {
+        let mut job = self.config.as_deref().map_or_else(|| Ok(json!({})), estimo_platform::read_config)?;
+        let scratch =
+            tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
+        let source = self
+            .package_path
+            .as_ref()
+            .map(|folder| Source::open(folder, self.module_name.as_deref().unwrap_or_default()))
+            .transpose()?;
+        let archives = source.map_or(Ok(Vec::new()), |source| source.archives(scratch.path()))?;
+
+        let (client, staging) = (Client::find()?, self.staging_bucket.as_deref().unwrap_or(STAGING));
+        let (bucket, _) = split_url(staging).ok_or_else(|| {
+            Error::spec(format!("the staging bucket {} does not start with gs://", quoted(staging)))
+        })?;
+        let folder = unique_name(8)?;
+        let stage = |file: &PathBuf| {
+            let name = format!("{folder}/{}", file.file_name().unwrap_or_default().to_string_lossy());
+            if is_url(file) {
+                Ok(whole(file))
+            } else {
+                client.upload(file, bucket, &name).map(|()| format!("gs://{bucket}/{name}"))
+            }
+        };
+        job["jobId"] = self.job.into();
+        self.labels.into_iter().for_each(|(key, value)| job["labels"][key] = value.into());
+        let input = &mut job["trainingInput"];
+        let packages = self.packages.iter().chain(&archives).map(stage).collect::<Result<Vec<_>>>()?;
+        for (key, list) in
+            [("packageUris", packages), ("args", self.args)].into_iter().filter(|(_, list)| !list.is_empty())
+        {
+            input[key] = list.into();
+        }
+        let keys = [
+            ("spec", self.spec.as_ref().map(stage).transpose()?),
+            ("specFolder", self.spec.as_deref().and_then(|spec| resolved(spec).parent().map(whole))),
+            ("pythonModule", self.module_name),
+            ("jobDir", self.job_dir.as_deref().map(whole)),
+            ("runtimeVersion", self.runtime_version),
+            ("pythonVersion", self.python_version),
+            ("submittedFrom", std::env::current_dir().ok().as_deref().map(whole)),
+        ];
+        set(input, keys);
+        self.machines.write(input);
+        client.submit(&job).map(|job| (client, job))
+    }
+}

@@ -1,0 +1,142 @@
+//! Each replica's command line and variables, as ML Engine and Paddle's launcher set them.
+
+use std::path::Path;
+
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+
+use crate::order::{Order, Program, Replica, Role};
+use crate::prepare::Prepared;
+use crate::site::Launch;
+
+pub struct Cluster<'a> {
+    pub order: &'a Order,
+    pub prepared: &'a Prepared,
+    /// By replica.
+    pub addresses: Vec<String>,
+    pub mirror: Option<&'a Path>,
+}
+
+impl Cluster<'_> {
+    fn role_name(&self, role: Role) -> &'static str {
+        match role {
+            Role::First if self.order.uses_chief || self.prepared.is_tensorflow(2) => "chief",
+            Role::First => "master",
+            Role::Ps => "ps",
+            Role::Worker => "worker",
+            Role::Evaluator => "evaluator",
+        }
+    }
+
+    pub fn task_name(&self, replica: &Replica) -> String {
+        format!("{}-replica-{}", self.role_name(replica.role), replica.index)
+    }
+
+    fn addresses(&self, roles: &[Role]) -> Vec<&str> {
+        self.order
+            .replicas
+            .iter()
+            .zip(&self.addresses)
+            .filter(|(replica, _)| roles.contains(&replica.role))
+            .map(|(_, address)| &**address)
+            .collect()
+    }
+
+    fn tf_config(&self, replica: &Replica) -> Value {
+        let listed = [Role::First, Role::Worker, Role::Ps]
+            .map(|role| (self.role_name(role).to_owned(), self.addresses(&[role])));
+        let cluster: Map<_, _> = listed
+            .into_iter()
+            .filter(|(_, all)| !all.is_empty())
+            .map(|(name, all)| (name, all.into()))
+            .collect();
+        let mut config =
+            json!({"cluster": {}, "task": {}, "job": self.order.description, "environment": "cloud"});
+        // Estimator's chief neither evaluates nor exports, so a lone one is not told that it is a cluster.
+        let is_alone =
+            self.role_name(Role::First) == "chief" || matches!(self.order.program, Program::Source { .. });
+        if self.order.replicas.len() > 1 || !is_alone {
+            (config["cluster"], config["task"]) =
+                (cluster.into(), json!({"type": self.role_name(replica.role), "index": replica.index}));
+        }
+        config
+    }
+
+    fn paddle_variables(&self, replica: &Replica, address: &str) -> Vec<(&'static str, String)> {
+        let (ranks, servers) = (self.addresses(&[Role::First, Role::Worker]), self.addresses(&[Role::Ps]));
+        let (host, port) = address.rsplit_once(':').unwrap_or_default();
+        let mut variables = vec![
+            ("PADDLE_TRAINER_ID", ranks.iter().position(|rank| *rank == address).unwrap_or(0).to_string()),
+            ("PADDLE_TRAINERS_NUM", ranks.len().to_string()),
+            ("PADDLE_CURRENT_ENDPOINT", address.to_owned()),
+            ("PADDLE_TRAINER_ENDPOINTS", ranks.join(",")),
+        ];
+        if replica.gpus == 0 {
+            variables.push(("PADDLE_DISTRI_BACKEND", "gloo".into()));
+            variables.extend(cfg!(target_os = "linux").then(|| ("GLOO_SOCKET_IFNAME", "lo".into())));
+        }
+        if !servers.is_empty() {
+            let role = if replica.role == Role::Ps { "PSERVER" } else { "TRAINER" };
+            variables.extend([
+                ("TRAINING_ROLE", role.into()),
+                ("PADDLE_PSERVERS_IP_PORT_LIST", servers.join(",")),
+                ("POD_IP", host.into()),
+                ("PADDLE_PORT", port.into()),
+            ]);
+        }
+        variables
+    }
+
+    /// The job's GPUs are dealt out in turn, so that replicas share them only if there are too few.
+    fn gpus(&self, at: usize, all: &str) -> String {
+        let (all, replicas) =
+            (all.split(',').filter(|gpu| !gpu.is_empty()).collect_vec(), &self.order.replicas);
+        all.iter()
+            .cycle()
+            .skip(replicas[..at].iter().map(|replica| replica.gpus).sum())
+            .take(replicas[at].gpus.min(all.len()))
+            .join(",")
+    }
+
+    pub fn launch(&self, at: usize) -> Launch {
+        let (Self { order, prepared, .. }, replica) = (self, &self.order.replicas[at]);
+        let has_job_dir = order.args.iter().any(|word| word == "--job-dir" || word.starts_with("--job-dir="));
+        let job_dir = order.job_dir.iter().filter(|_| !has_job_dir).flat_map(|folder| ["--job-dir", folder]);
+        let arguments = order
+            .args
+            .iter()
+            .map(String::as_str)
+            .chain(job_dir)
+            .map(|word| order.buckets.translate(word, self.mirror).into());
+
+        let mut variables =
+            vec![("CLOUD_ML_JOB_ID", order.id.clone()), ("CLOUD_ML_JOB", order.description.to_string())];
+        if prepared.python.is_some() {
+            variables.push(("TF_CONFIG", self.tf_config(replica).to_string()));
+        }
+        if prepared.runtime.is_paddle() || prepared.paddle_version().is_some() {
+            variables.extend(self.paddle_variables(replica, &self.addresses[at]));
+        }
+        if let Ok(all) = std::env::var("CUDA_VISIBLE_DEVICES") {
+            variables.push(("CUDA_VISIBLE_DEVICES", self.gpus(at, &all)));
+        }
+        // Peers must not look for each other through a proxy.
+        let direct = ["no_proxy", "NO_PROXY"]
+            .iter()
+            .flat_map(std::env::var)
+            .take(1)
+            .chain(["127.0.0.1,localhost".into()])
+            .join(",");
+        variables.extend(["no_proxy", "NO_PROXY"].map(|name| (name, direct.clone())));
+        Launch {
+            words: prepared.words.iter().cloned().chain(arguments).collect(),
+            folder: prepared.folder.clone(),
+            environment: prepared
+                .environment
+                .iter()
+                .cloned()
+                .chain(variables.into_iter().map(|(name, value)| (name.into(), value.into())))
+                .collect(),
+        }
+    }
+}

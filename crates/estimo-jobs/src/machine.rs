@@ -1,0 +1,233 @@
+//! This machine as a site. A job's processes are known by a mark in their environment, and by their descent.
+
+use std::net::TcpListener;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use estimo_error::{Error, ErrorKind, Result};
+use itertools::Itertools;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+use crate::output::{Output, Stream};
+use crate::site::{Exit, Handle, Launch, Remains, Site, Usage};
+
+/// Its value is the job's marker and the process's number.
+const MARK: &str = "ESTIMO_PROCESS";
+const GLANCE: Duration = Duration::from_millis(20);
+/// A process that is stuck in the kernel does not end even on SIGKILL.
+const LONGEST_KILL: Duration = Duration::from_secs(30);
+
+/// What a machine has, or what a job asks for.
+#[derive(Clone, Copy, Default)]
+pub struct Capacity {
+    pub cores: f64,
+    pub memory_bytes: u64,
+}
+
+impl Capacity {
+    /// Within its container's limits, if it is in one.
+    pub fn of_machine() -> Self {
+        let mut system = System::new();
+        system.refresh_memory();
+        let memory_bytes =
+            system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+        Self { cores: std::thread::available_parallelism().map_or(1, usize::from) as f64, memory_bytes }
+    }
+}
+
+struct Started {
+    child: Child,
+    evidence: PathBuf,
+    memory_kills: Option<u64>,
+}
+
+pub struct Machine {
+    marker: String,
+    /// For the evidence of each process.
+    folder: PathBuf,
+    started: Vec<Started>,
+    system: System,
+    /// Whether every descendant of this process is the job's.
+    is_runner: bool,
+}
+
+fn number_after(path: impl AsRef<Path>, key: &str) -> Option<u64> {
+    std::fs::read_to_string(path)
+        .ok()?
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+}
+
+/// Linux counts them for the container, or else for the machine.
+fn memory_kills() -> Option<u64> {
+    number_after("/sys/fs/cgroup/memory.events", "oom_kill ")
+        .or_else(|| number_after("/proc/vmstat", "oom_kill "))
+}
+
+fn pid(process: &Process) -> Option<Pid> {
+    Pid::from_raw(process.pid().as_u32() as i32)
+}
+
+/// Kills what an earlier runner of a job has left.
+pub fn sweep(marker: &str) {
+    Machine {
+        marker: marker.to_owned(),
+        folder: PathBuf::new(),
+        started: Vec::new(),
+        system: System::new(),
+        is_runner: false,
+    }
+    .stop_all(Duration::ZERO);
+}
+
+impl Machine {
+    /// For a process that does nothing but run this job.
+    pub fn new(marker: &str, folder: PathBuf) -> Self {
+        // A process that leaves its parent then stays a descendant.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        Self {
+            marker: marker.to_owned(),
+            folder,
+            started: Vec::new(),
+            system: System::new(),
+            is_runner: true,
+        }
+    }
+
+    /// The job's living processes, each with the started one that it comes from, if that is known.
+    fn processes(&mut self) -> Vec<(Option<Handle>, &Process)> {
+        let wanted = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_memory()
+            .with_cpu()
+            .with_environ(UpdateKind::OnlyIfNotSet);
+        self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        let (own, mark) = (sysinfo::Pid::from_u32(std::process::id()), format!("{MARK}={}/", self.marker));
+        let started = |process: &Process| {
+            self.started.iter().position(|started| started.child.id() == process.pid().as_u32())
+        };
+        let marked = |process: &Process| {
+            process.environ().iter().find_map(|variable| variable.to_str()?.strip_prefix(&mark)?.parse().ok())
+        };
+        let mut found = Vec::new();
+        for process in self.system.processes().values().filter(|process| process.pid() != own) {
+            let line = || {
+                std::iter::successors(Some(process), |process| self.system.process(process.parent()?))
+                    .take(100)
+            };
+            let is_descendant = self.is_runner && line().any(|process| process.pid() == own);
+            let source = line()
+                .find_map(|process| started(process).filter(|_| is_descendant).or_else(|| marked(process)))
+                .map(Handle);
+            if process.status() != ProcessStatus::Zombie {
+                found.extend((is_descendant || source.is_some()).then_some((source, process)));
+            } else if self.is_runner && process.parent() == Some(own) && started(process).is_none() {
+                let _ = waitpid(pid(process), WaitOptions::NOHANG);
+            }
+        }
+        found
+    }
+
+    /// Returns whether there were any.
+    fn signal_all(&mut self, signal: Option<Signal>) -> bool {
+        let all = self.processes().into_iter().filter_map(|(_, process)| pid(process)).collect_vec();
+        all.iter().cartesian_product(signal).for_each(|(&process, signal)| _ = kill_process(process, signal));
+        !all.is_empty()
+    }
+}
+
+impl Site for Machine {
+    fn addresses(&mut self, count: usize, first_port: Option<u16>) -> Result<Vec<String>> {
+        let open = |at: usize| {
+            let port = first_port.map_or(0, |first| first.saturating_add(at as u16));
+            TcpListener::bind(("127.0.0.1", port))
+                .map_err(|cause| Error::new(ErrorKind::Resources, format!("cannot use port {port}: {cause}")))
+        };
+        // All are held at once, so that they differ.
+        let listeners: Vec<_> = (0..count).map(open).try_collect()?;
+        Ok(listeners.iter().flat_map(TcpListener::local_addr).map(|address| address.to_string()).collect())
+    }
+
+    fn start(&mut self, Launch { words, folder, environment }: Launch, output: &Output) -> Result<Handle> {
+        let (handle, program) = (Handle(self.started.len()), Path::new(&words[0]));
+        let evidence = self.folder.join(format!("{}-{}", std::process::id(), handle.0));
+        std::fs::create_dir_all(&evidence)
+            .map_err(|cause| Error::io("create the folder", &evidence, cause))?;
+        let mut command = Command::new(program);
+        command
+            .args(&words[1..])
+            .current_dir(folder)
+            .envs(environment)
+            .env(MARK, format!("{}/{}", self.marker, handle.0))
+            .env("ESTIMO_EVIDENCE", &evidence);
+        // In a group of its own, it does not take a Ctrl-C for a failure of its own.
+        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|cause| {
+            Error::new(ErrorKind::Io, format!("cannot run {}: {cause}", program.display()))
+        })?;
+        child.stdout.take().into_iter().for_each(|pipe| output.follow(Stream::Out, pipe));
+        child.stderr.take().into_iter().for_each(|pipe| output.follow(Stream::Err, pipe));
+        self.started.push(Started { child, evidence, memory_kills: memory_kills() });
+        Ok(handle)
+    }
+
+    fn exit(&mut self, process: Handle) -> Option<Exit> {
+        let status = self.started[process.0].child.try_wait().ok()??;
+        Some(status.signal().map_or_else(|| Exit::Status(status.code().unwrap_or(-1)), Exit::Signal))
+    }
+
+    fn usage(&mut self, processes: &[(Handle, u64)]) -> Vec<Usage> {
+        let all = self.processes();
+        let of_tree = |&(handle, limit): &(Handle, u64)| {
+            let tree = all.iter().filter(|(source, _)| *source == Some(handle)).map(|(_, process)| process);
+            let mut memory_bytes = tree.clone().map(|process| process.memory()).sum();
+            // Forked processes share pages, which are slow to count only once.
+            if memory_bytes > limit / 2 && tree.clone().count() > 1 {
+                let shared = |process: &&Process| {
+                    number_after(format!("/proc/{}/smaps_rollup", process.pid()), "Pss:")
+                        .map_or(process.memory(), |size| size << 10)
+                };
+                memory_bytes = tree.clone().map(shared).sum();
+            }
+            Usage { memory_bytes, cores: tree.map(|process| process.cpu_usage() / 100.0).sum() }
+        };
+        processes.iter().map(of_tree).collect()
+    }
+
+    fn stacks(&mut self, process: Handle) -> String {
+        let Started { child, evidence, .. } = &self.started[process.0];
+        let read = || std::fs::read(evidence.join("stacks.txt")).unwrap_or_default();
+        let before = read().len();
+        // A process that has no handler for this signal ignores it.
+        let _ = kill_process(Pid::from_child(child), Signal::URG);
+        std::thread::sleep(Duration::from_millis(300));
+        String::from_utf8_lossy(read().get(before..).unwrap_or_default()).into_owned()
+    }
+
+    fn remains(&mut self, process: Handle) -> Remains {
+        let Started { child, evidence, memory_kills: before } = &self.started[process.0];
+        let read = |name: &str| {
+            String::from_utf8_lossy(&std::fs::read(evidence.join(name)).unwrap_or_default()).into_owned()
+        };
+        Remains {
+            exception: read(&format!("exception-{}.json", child.id())),
+            crash: read("crash.txt"),
+            saw_memory_kill: memory_kills() > *before,
+        }
+    }
+
+    fn stop_all(&mut self, grace: Duration) {
+        let started = Instant::now();
+        self.signal_all(Some(Signal::TERM));
+        while self.signal_all((started.elapsed() >= grace).then_some(Signal::KILL))
+            && started.elapsed() < grace + LONGEST_KILL
+        {
+            std::thread::sleep(GLANCE);
+        }
+        self.started.iter_mut().for_each(|started| drop(started.child.try_wait()));
+    }
+}

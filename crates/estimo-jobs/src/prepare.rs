@@ -1,0 +1,256 @@
+//! Before the replicas start: the runtime is built once, and the job's packages are installed beside it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use estimo_error::{Error, Result};
+use estimo_storage::Storage;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::archives;
+use crate::diagnosis::failed_step;
+use crate::order::Program;
+use crate::output::Output;
+use crate::runtimes::{Build, Runtime};
+use crate::site::{Exit, Launch};
+use crate::supervise::{Ending, Run};
+
+const INSTALLER: &str = "install";
+
+/// What `python/environment.py` finds.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Python {
+    pub python: PathBuf,
+    pub python_version: String,
+    pub packages: BTreeMap<String, String>,
+    site: Option<PathBuf>,
+}
+
+/// A program that is ready to start.
+#[derive(Default)]
+pub struct Prepared {
+    /// Without the job's arguments.
+    pub words: Vec<OsString>,
+    pub folder: PathBuf,
+    pub environment: Vec<(String, OsString)>,
+    /// `None` for a spec.
+    pub python: Option<Python>,
+    pub runtime: Runtime,
+    /// Where the user's own code lies, and its top package there.
+    pub code: PathBuf,
+    pub package: String,
+}
+
+impl Prepared {
+    fn version_of(&self, names: &[&str]) -> Option<&String> {
+        names.iter().find_map(|name| self.python.as_ref()?.packages.get(*name))
+    }
+
+    pub fn tensorflow_version(&self) -> Option<&String> {
+        self.version_of(&["tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-macos"])
+    }
+
+    pub fn paddle_version(&self) -> Option<&String> {
+        self.version_of(&["paddlepaddle", "paddlepaddle-gpu"])
+    }
+
+    /// Of the runtime's name, or else of what is installed.
+    pub fn is_tensorflow(&self, major: u32) -> bool {
+        self.runtime.tensorflow().or_else(|| self.tensorflow_version()?.split('.').next()?.parse().ok())
+            == Some(major)
+    }
+
+    pub fn ran_with(&self) -> Value {
+        match &self.python {
+            Some(Python { python_version, packages, .. }) => {
+                json!({"runtimeVersion": self.runtime.version, "python": self.runtime.python, "pythonVersion": python_version, "packages": packages})
+            }
+            None => json!({"estimo": env!("CARGO_PKG_VERSION")}),
+        }
+    }
+}
+
+fn words<const N: usize>(program: &Path, rest: [&str; N]) -> Vec<OsString> {
+    [program.into()].into_iter().chain(rest.map(Into::into)).collect()
+}
+
+impl Run<'_> {
+    /// Runs one command to its end. `purpose` completes "could not".
+    fn step(
+        &mut self,
+        purpose: &str,
+        words: Vec<OsString>,
+        environment: &[(String, OsString)],
+    ) -> Result<(), Ending> {
+        let output = Output::new(INSTALLER, &self.sink);
+        let process = self.site.start(
+            Launch { words, folder: self.scratch.clone(), environment: environment.into() },
+            &output,
+        )?;
+        loop {
+            self.check_stop()?;
+            match self.site.exit(process) {
+                Some(Exit::Status(0)) => return Ok(()),
+                Some(exit) => {
+                    self.finish_output([&output]);
+                    return Err(Ending::Failed(failed_step(purpose, exit, &output).into()));
+                }
+                None => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+    }
+
+    fn build(&mut self, runtime: &Runtime, build: &Build) -> Result<(), Ending> {
+        let (storage, mut lock) = (Storage::default(), build.folder.clone().into_os_string());
+        lock.push(".lock");
+        let opened = std::fs::create_dir_all(build.folder.parent().unwrap_or(&build.folder))
+            .and_then(|()| File::create(&lock));
+        let lock = opened.map_err(|cause| Error::io("create", Path::new(&lock), cause))?;
+        while lock.try_lock().is_err() {
+            self.check_stop()?;
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        if build.ready_mark().exists() {
+            return Ok(());
+        }
+        let purpose = format!("build the runtime {} with Python {}", runtime.version, runtime.python_version);
+        self.say(
+            "INFO",
+            &format!(
+                "building the runtime {} in {}; this is done once, and takes a few minutes",
+                runtime.version,
+                build.folder.display()
+            ),
+        );
+        storage.remove(&build.folder)?;
+        let python = format!("python={}", runtime.python_version);
+        let mut conda = words(
+            Path::new("micromamba"),
+            ["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", &python, "pip"],
+        );
+        conda.extend(
+            build.conda.iter().map(Into::into).chain(["--prefix".into(), build.folder.clone().into()]),
+        );
+        self.step(&purpose, conda, &[])?;
+        let mut pip = words(
+            &runtime.python,
+            ["-s", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--prefer-binary"],
+        );
+        pip.extend(build.pip.iter().map(Into::into));
+        self.step(&purpose, pip, &[])?;
+        Ok(storage.put_bytes(&build.ready_mark(), b"")?)
+    }
+
+    /// With `layer`, it makes an environment there on top of the Python.
+    fn describe(
+        &mut self,
+        python: &Path,
+        layer: Option<&Path>,
+        environment: &[(String, OsString)],
+    ) -> Result<Python, Ending> {
+        let (result, mut words) =
+            (self.scratch.join("python.json"), words(python, ["-c", include_str!("python/environment.py")]));
+        words.extend([&*result].into_iter().chain(layer).map(Into::into));
+        self.step("start Python", words, environment)?;
+        Ok(serde_json::from_slice(&Storage::default().read(&result, 1 << 20)?)
+            .map_err(|cause| Error::io("read", &result, cause))?)
+    }
+
+    fn install(
+        &mut self,
+        runtime: &Runtime,
+        archives: &[PathBuf],
+        prepared: &mut Prepared,
+    ) -> Result<Python, Ending> {
+        let layer = self.scratch.join("environment");
+        Storage::default().remove(&layer)?;
+        prepared.environment.push(("PYTHONUSERBASE".into(), layer.clone().into()));
+        let python = self.describe(&runtime.python, Some(&layer), &prepared.environment)?;
+        prepared.code = python.site.clone().unwrap_or_default();
+        let mut pip = words(
+            &python.python,
+            [
+                "-m",
+                "pip",
+                "install",
+                "--disable-pip-version-check",
+                "--prefer-binary",
+                "--no-warn-script-location",
+            ],
+        );
+        pip.extend(python.python_version.starts_with("2.").then(|| "--user".into()));
+        let (flags, mut plain) = (pip.len(), Vec::new());
+        for archive in archives {
+            if archives::is_plain(archive)? { plain.push(archive) } else { pip.push(archive.into()) }
+        }
+        if pip.len() > flags {
+            self.step("install the job's packages", pip, &prepared.environment)?;
+        }
+        plain.iter().try_for_each(|archive| archives::unpack(archive, &prepared.code))?;
+        self.describe(&python.python, None, &prepared.environment)
+    }
+
+    pub fn prepare(&mut self) -> Result<Prepared, Ending> {
+        let (order, storage) = (self.order, Storage::default());
+        let mut prepared = Prepared { folder: self.scratch.join("work"), ..Prepared::default() };
+        std::fs::create_dir_all(&prepared.folder)
+            .map_err(|cause| Error::io("create the folder", &prepared.folder, cause))?;
+        let (module, runtime) = match &order.program {
+            Program::Spec { file, folder } => {
+                let (text, copy) =
+                    (storage.read(file, 512 << 20)?, self.scratch.join(file.file_name().unwrap_or_default()));
+                let text = String::from_utf8(text).map_or_else(
+                    |other| other.into_bytes(),
+                    |text| order.buckets.translate(&text, None).into(),
+                );
+                storage.put_bytes(&copy, &text)?;
+                let own = [
+                    "train".into(),
+                    copy.into(),
+                    "--relative-to".into(),
+                    order.buckets.translate(folder, None).into(),
+                ];
+                prepared.words = self.own_command.iter().cloned().chain(own).collect();
+                prepared.folder =
+                    order.submitted_from.clone().filter(|folder| folder.is_dir()).unwrap_or(prepared.folder);
+                return Ok(prepared);
+            }
+            Program::Packages { module, runtime, .. } | Program::Source { module, runtime, .. } => {
+                (module, runtime)
+            }
+        };
+        runtime.build.iter().try_for_each(|build| self.build(runtime, build))?;
+        let python = match &order.program {
+            Program::Packages { archives, .. } => self.install(runtime, archives, &mut prepared)?,
+            program => {
+                if let Program::Source { folder, .. } = program {
+                    (prepared.folder, prepared.code) = (folder.clone(), folder.clone());
+                }
+                self.describe(&runtime.python, None, &[])?
+            }
+        };
+        let hooks = self.scratch.join("hooks");
+        storage.put_bytes(&hooks.join("sitecustomize.py"), include_bytes!("python/sitecustomize.py"))?;
+        let inherited: Vec<_> =
+            std::env::var_os("PYTHONPATH").iter().flat_map(std::env::split_paths).collect();
+        let places = std::env::join_paths([&hooks].into_iter().chain(&inherited))
+            .map_err(|cause| Error::io("use", &hooks, cause))?;
+        let programs: Vec<_> = std::env::var_os("PATH").iter().flat_map(std::env::split_paths).collect();
+        let programs = std::env::join_paths(
+            python.python.parent().into_iter().chain(programs.iter().map(PathBuf::as_path)),
+        )
+        .unwrap_or_default();
+        prepared.environment.extend(
+            [("PYTHONPATH", places), ("PATH", programs), ("PYTHONUNBUFFERED", "1".into())]
+                .map(|(name, value)| (name.to_owned(), value)),
+        );
+        let (words, package) =
+            (words(&python.python, ["-m", module]), module.split('.').next().unwrap_or_default().to_owned());
+        Ok(Prepared { words, package, python: Some(python), runtime: runtime.clone(), ..prepared })
+    }
+}

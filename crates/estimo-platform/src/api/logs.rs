@@ -1,0 +1,77 @@
+//! `entries:list`, for the filters that gcloud writes.
+
+use std::sync::LazyLock;
+
+use axum::response::Response;
+use estimo::Error;
+use estimo_jobs::log::{Entry, Reader};
+use estimo_serve::fault::{Fault, Outcome};
+use regex::Regex;
+use serde_json::json;
+
+use super::{Call, jobs, reply};
+use crate::Platform;
+
+const LARGEST_PAGE: usize = 1000;
+const PAGE_BYTES: usize = 4 << 20;
+
+/// The upper bound on time is passed over: gcloud sets it five seconds back, and would miss a job's last lines.
+static CLAUSE: LazyLock<Regex> =
+    LazyLock::new(|| estimo_jobs::pattern(r#"(job_id|task_name|timestamp|insertId)\s*(>=|>|=)\s*"([^"]*)""#));
+
+/// gcloud compares ids as text.
+fn insert_id(offset: u64) -> String {
+    format!("{offset:016}")
+}
+
+pub fn list(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+    let request = call.json()?;
+    let clauses: Vec<[&str; 3]> = CLAUSE
+        .captures_iter(request["filter"].as_str().unwrap_or_default())
+        .map(|found| found.extract().1)
+        .collect();
+    let find =
+        |wanted: &str| clauses.iter().find(|[key, ..]| *key == wanted).map(|&[_, sign, value]| (sign, value));
+    let (_, id) = find("job_id")
+        .ok_or_else(|| Fault::bad("the `filter` must name a job, as in resource.labels.job_id=\"NAME\""))?;
+    let path = platform.job_folder(&jobs::find(&platform.store(), id)?.placement.folder).log();
+    let (mut log, unreadable) = (Reader::open(&path)?, |cause| Error::io("read", &path, cause));
+
+    let from = find("timestamp")
+        .map(|(sign, time)| time.parse::<jiff::Timestamp>().map(|time| (sign, format!("{time:.9}"))))
+        .transpose();
+    let from = from.map_err(|cause| Fault::bad(format!("the `filter` has a wrong time: {cause}")))?;
+    let is_early = |at: u64, entry: &Entry| match (&from, find("insertId")) {
+        (_, Some((_, last))) => *insert_id(at) <= *last,
+        (Some((">", time)), _) => entry.time <= *time,
+        (from, _) => from.as_ref().is_some_and(|(_, time)| entry.time < *time),
+    };
+    let start = request["pageToken"]
+        .as_str()
+        .and_then(|token| token.parse().ok())
+        .map_or_else(|| log.search(is_early), Ok)
+        .map_err(unreadable)?;
+    let size = request["pageSize"]
+        .as_u64()
+        .filter(|size| *size > 0)
+        .map_or(LARGEST_PAGE, |size| LARGEST_PAGE.min(size as usize));
+
+    let (mut page, mut entries, mut bytes, task) = (json!({}), Vec::new(), 0, find("task_name"));
+    for (at, entry) in log
+        .from(start)
+        .map_err(unreadable)?
+        .filter(|(_, entry)| task.is_none_or(|(_, task)| entry.task == task))
+    {
+        if entries.len() == size || bytes > PAGE_BYTES {
+            page["nextPageToken"] = at.to_string().into();
+            break;
+        }
+        bytes += entry.text.len();
+        let labels = json!({"task_name": entry.task});
+        entries.push(json!({"timestamp": entry.time, "insertId": insert_id(at), "severity": entry.severity, "textPayload": entry.text, "labels": labels}));
+    }
+    if !entries.is_empty() {
+        page["entries"] = entries.into();
+    }
+    reply(&page)
+}

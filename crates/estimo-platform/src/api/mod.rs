@@ -1,0 +1,167 @@
+//! The routes: ML Engine's jobs, and as much of Cloud Logging and Cloud Storage as gcloud needs.
+
+mod jobs;
+mod logs;
+mod objects;
+mod uploads;
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, Query, Request, State};
+use axum::http::{HeaderMap, Method};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::{MethodRouter, any, get};
+use bytes::{Buf, Bytes};
+use estimo_error::{human_bytes, quoted};
+use estimo_serve::fault::{Api, Fault, Outcome, json_response};
+use http_body_util::BodyExt;
+use serde_json::Value;
+
+use crate::Platform;
+
+pub const LARGEST_JSON: usize = 1 << 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+/// A request, on a thread that may block.
+pub struct Call {
+    method: Method,
+    /// The parts of its path, and its query.
+    values: HashMap<String, String>,
+    headers: HeaderMap,
+    body: Incoming,
+}
+
+/// A body, read as it comes.
+struct Incoming {
+    rest: Body,
+    arrived: Bytes,
+    runtime: tokio::runtime::Handle,
+}
+
+impl Read for Incoming {
+    fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
+        while self.arrived.is_empty() {
+            match self
+                .runtime
+                .block_on(async { tokio::time::timeout(LONGEST_SILENCE, self.rest.frame()).await })?
+            {
+                Some(frame) => {
+                    self.arrived = frame.map_err(std::io::Error::other)?.into_data().unwrap_or_default()
+                }
+                None => return Ok(0),
+            }
+        }
+        (&mut self.arrived).reader().read(out)
+    }
+}
+
+impl Call {
+    /// Empty if it is not there.
+    fn value(&self, name: &str) -> &str {
+        self.values.get(name).map_or("", String::as_str)
+    }
+
+    fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    fn bytes(&mut self, limit: usize) -> Outcome<Vec<u8>> {
+        let mut bytes = Vec::new();
+        (&mut self.body).take(limit as u64 + 1).read_to_end(&mut bytes).map_err(cut_short)?;
+        if bytes.len() > limit {
+            Err(Fault::new(413, format!("the request is over the limit of {}", human_bytes(limit as u128))))
+        } else {
+            Ok(bytes)
+        }
+    }
+
+    /// An empty body is an empty object.
+    fn json(&mut self) -> Outcome<Value> {
+        let bytes = self.bytes(LARGEST_JSON)?;
+        let object = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes });
+        object
+            .map(Value::Object)
+            .map_err(|cause| Fault::bad(format!("the request is not a JSON object: {cause}")))
+    }
+
+    fn wrong_method(&self) -> Fault {
+        Fault::new(405, format!("this route does not take {}", self.method))
+    }
+}
+
+fn cut_short(cause: std::io::Error) -> Fault {
+    Fault::bad(format!("the request's body is cut short: {cause}"))
+}
+
+fn reply(value: &Value) -> Outcome<Response> {
+    Ok(json_response(value.to_string()))
+}
+
+fn route(answer: fn(&Platform, &mut Call) -> Outcome<Response>) -> MethodRouter<Arc<Platform>> {
+    type Values = HashMap<String, String>;
+    any(
+        async move |State(platform): State<Arc<Platform>>,
+                    Path(parts): Path<Values>,
+                    Query(mut values): Query<Values>,
+                    request: Request| {
+            let (head, rest) = request.into_parts();
+            values.extend(parts);
+            let mut call = Call {
+                method: head.method,
+                values,
+                headers: head.headers,
+                body: Incoming { rest, arrived: Bytes::new(), runtime: tokio::runtime::Handle::current() },
+            };
+            let done = tokio::task::spawn_blocking(move || answer(&platform, &mut call)).await;
+            done.unwrap_or_else(|cause| Err(Fault::new(500, cause.to_string())))
+                .unwrap_or_else(|fault| fault.response(Api::MlEngine))
+        },
+    )
+}
+
+async fn authorize(State(platform): State<Arc<Platform>>, request: Request, next: Next) -> Response {
+    match estimo_serve::is_authorized(&request, &platform.token) {
+        true => next.run(request).await,
+        false => Fault::new(
+            401,
+            "the request needs `Authorization: Bearer` and the token in the platform's state folder",
+        )
+        .response(Api::MlEngine),
+    }
+}
+
+/// gcloud tries a 5xx again and again, so what is missing is a 404.
+async fn unknown(request: Request) -> Response {
+    Fault::new(404, format!("this platform has no route {}", quoted(request.uri().path())))
+        .response(Api::MlEngine)
+}
+
+pub fn routes(platform: Arc<Platform>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/v1/projects/{project}/jobs", route(jobs::all))
+        .route("/v1/projects/{project}/jobs/{job}", route(jobs::one))
+        .route("/v2/entries:list", route(logs::list))
+        .route("/storage/v1/b", route(objects::buckets))
+        .route("/storage/v1/b/{bucket}", route(objects::bucket))
+        .route("/storage/v1/b/{bucket}/storageLayout", route(objects::bucket))
+        .route("/storage/v1/b/{bucket}/o", route(objects::list))
+        .route("/storage/v1/b/{bucket}/o/{name}", route(objects::one))
+        .route(
+            "/storage/v1/b/{bucket}/o/{name}/rewriteTo/b/{new_bucket}/o/{new_name}",
+            route(objects::rewrite),
+        )
+        .route("/storage/v1/b/{bucket}/o/{name}/compose", route(uploads::compose))
+        .route("/download/storage/v1/b/{bucket}/o/{name}", route(objects::one))
+        .route("/upload/storage/v1/b/{bucket}/o", route(uploads::upload))
+        .route("/resumable/upload/storage/v1/b/{bucket}/o", route(uploads::upload))
+        .fallback(unknown)
+        .layer(from_fn_with_state(Arc::clone(&platform), authorize))
+        .with_state(platform)
+}

@@ -1,0 +1,134 @@
+//! The platform's settings: `settings.yaml` in its state folder.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use estimo::{Error, Result};
+use estimo_jobs::{Buckets, Capacity, NamedRuntime, Policy, cache_folder};
+use estimo_storage::{Storage, resolve};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+const LARGEST_YAML: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TooLarge {
+    #[default]
+    Share,
+    Refuse,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    cores: Option<f64>,
+    memory_gb: Option<f64>,
+    gpus: Option<Vec<String>>,
+    too_large: TooLarge,
+    retries: Option<u32>,
+    stall_seconds: Option<f64>,
+    grace_seconds: Option<f64>,
+    buckets: BTreeMap<String, PathBuf>,
+    runtimes: Vec<NamedRuntime>,
+    runtime_cache: Option<PathBuf>,
+}
+
+pub struct Settings {
+    pub capacity: Capacity,
+    /// As `CUDA_VISIBLE_DEVICES` names them.
+    pub gpus: Vec<String>,
+    pub(crate) too_large: TooLarge,
+    pub policy: Policy,
+    pub buckets: Buckets,
+    pub runtimes: Vec<NamedRuntime>,
+    pub runtime_cache: PathBuf,
+}
+
+pub fn default_state_folder() -> PathBuf {
+    let usual = || {
+        std::env::var_os("XDG_STATE_HOME")
+            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".local/state"), PathBuf::from)
+    };
+    estimo_error::resolved(
+        &std::env::var_os("ESTIMO_STATE_DIR").map_or_else(|| usual().join("estimo"), PathBuf::from),
+    )
+}
+
+pub fn read_yaml<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    let read = serde_saphyr::from_slice::<Option<T>>(&Storage::default().read(path, LARGEST_YAML)?);
+    read.map(Option::unwrap_or_default).map_err(|cause| Error::spec(cause.to_string()).at(path.display()))
+}
+
+fn find_gpus() -> Vec<String> {
+    let listed = || {
+        Command::new("nvidia-smi")
+            .args(["--query-gpu=uuid", "--format=csv,noheader"])
+            .output()
+            .ok()
+            .filter(|done| done.status.success())
+    };
+    let text = std::env::var("CUDA_VISIBLE_DEVICES")
+        .ok()
+        .or_else(|| String::from_utf8(listed()?.stdout).ok())
+        .unwrap_or_default();
+    text.split([',', '\n'])
+        .map(str::trim)
+        .filter(|gpu| !gpu.is_empty() && *gpu != "-1")
+        .map(String::from)
+        .collect()
+}
+
+impl Settings {
+    /// The state folder's own file need not exist.
+    pub fn read(state: &Path, file: Option<&Path>) -> Result<Self> {
+        let path = estimo_error::resolved(&file.map_or_else(|| state.join("settings.yaml"), Path::to_owned));
+        let (written, folder) = (
+            if file.is_some() || path.exists() { read_yaml(&path)? } else { Written::default() },
+            path.parent().unwrap_or(state),
+        );
+        let numbers = [
+            ("cores", written.cores),
+            ("memory_gb", written.memory_gb),
+            ("stall_seconds", written.stall_seconds),
+            ("grace_seconds", written.grace_seconds),
+        ];
+        if let Some((key, _)) =
+            numbers.iter().find(|(_, number)| number.is_some_and(|number| !(number > 0.0 && number <= 1e9)))
+        {
+            return Err(
+                Error::spec(format!("`{key}` must be above 0, and at most a billion")).at(path.display())
+            );
+        }
+        let machine = Capacity::of_machine();
+        let memory_bytes = written.memory_gb.map_or(machine.memory_bytes, |size| (size * 1e9) as u64);
+        // A bare name is looked for on the PATH.
+        let located = |named: NamedRuntime| NamedRuntime {
+            python: if named.python.iter().count() > 1 { folder.join(named.python) } else { named.python },
+            ..named
+        };
+        Ok(Self {
+            capacity: Capacity { cores: written.cores.unwrap_or(machine.cores), memory_bytes },
+            gpus: written.gpus.unwrap_or_else(find_gpus),
+            too_large: written.too_large,
+            policy: Policy {
+                max_running_seconds: None,
+                retries: written.retries.unwrap_or(2).min(1000),
+                stall_seconds: written.stall_seconds.unwrap_or(Policy::STALL_SECONDS),
+                grace_seconds: written.grace_seconds.unwrap_or(Policy::GRACE_SECONDS),
+                memory_bytes,
+            },
+            buckets: Buckets {
+                folder: state.join("buckets"),
+                mapped: written
+                    .buckets
+                    .into_iter()
+                    .map(|(name, place)| (name, resolve(folder, place)))
+                    .collect(),
+            },
+            runtimes: written.runtimes.into_iter().map(located).collect(),
+            runtime_cache: written.runtime_cache.map_or_else(cache_folder, |cache| folder.join(cache)),
+        })
+    }
+}
