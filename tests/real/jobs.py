@@ -46,18 +46,23 @@ class Platform:
             "grace_seconds": 1,
         }
         self.folder, self.state, self.variables = folder, folder / "the state", settings.pop("variables", {})
-        self.buckets = self.state / "buckets"
+        self.buckets, self.flags = self.state / "buckets", settings.pop("flags", [])
         self.state.mkdir()
         (self.state / "settings.yaml").write_text(json.dumps(usual | settings))
         self.variables |= os.environ | {"ESTIMO_STATE_DIR": str(self.state)}
         self.start()
 
     def start(self):
-        words = [os.environ["ESTIMO"], "platform", "--listen", "127.0.0.1:0"]
+        words = [os.environ["ESTIMO"], "platform", "--listen", "127.0.0.1:0", *self.flags]
         (self.state / "url").unlink(missing_ok=True)
         self.process = subprocess.Popen(words, env=self.variables)
         wait_until((self.state / "url").exists, 30)
         self.url, self.token = ((self.state / name).read_text() for name in ("url", "token"))
+
+    def restart(self):
+        self.process.kill()
+        self.process.wait()
+        self.start()
 
     def stop(self):
         for job in json.loads(self.estimo("jobs", "list", "--json")):
@@ -67,11 +72,11 @@ class Platform:
         self.process.terminate()
         self.process.wait(30)
 
-    def attempt(self, *words):
-        return attempt(self.folder, *words, env=self.variables)
+    def attempt(self, *words, **variables):
+        return attempt(self.folder, *words, env=self.variables | variables)
 
-    def estimo(self, *words):
-        done = self.attempt(*words)
+    def estimo(self, *words, **variables):
+        done = self.attempt(*words, **variables)
         assert done.returncode == 0, done.stderr
         return done.stdout
 

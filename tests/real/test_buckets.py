@@ -135,3 +135,14 @@ def test_credentials_come_from_a_profile_and_wrong_ones_are_named(refusal, relay
     monkeypatch.setenv("AWS_METADATA_ENDPOINT", relay.url)
     done = attempt(tmp_path, "init", "s3://closed/data/rows.csv", "--label", "y")
     assert 'train_files: ["s3://closed/data/rows.csv"]' in done.stdout, done.stderr
+
+
+def test_a_platforms_bucket_can_be_a_real_one(start_platform, store, relay):
+    platform = start_platform(buckets={"ads": "s3://closed"})
+    code = "import os, sys\nos.makedirs(sys.argv[-1])\nopen(sys.argv[-1] + '/size', 'w').write(str(os.path.getsize(sys.argv[1])))"
+    flags = ["--package-path", platform.package(code), "--module-name", "trainer.task", "--job-dir", "gs://ads/python"]
+    platform.estimo("jobs", "submit", "training", "python", *flags, "--stream-logs", "--", "gs://ads/data/rows.csv")
+    assert platform.gcloud("storage", "cat", "gs://ads/python/size") == str(len(store[2]["data/rows.csv"]))
+    flags = ["--spec", "gs://ads/spec.yaml", "--job-dir", "gs://ads/spec", "--stream-logs"]
+    platform.estimo("jobs", "submit", "training", "spec", *flags, "--", "--train-files", "gs://ads/data", *SMALL)
+    assert store[1].get_file_info("closed/spec/checkpoint").is_file

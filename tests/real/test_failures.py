@@ -93,7 +93,7 @@ def test_only_a_chief_needs_an_evaluator(platform, name, version):
 def test_an_endless_evaluation_gets_a_warning_with_its_stack(start_platform):
     platform = start_platform(stall_seconds=3)
     submit_case(platform, "endless-evaluate")
-    assert_has(stall(platform, "still in `evaluate`"), "Your line: trainer/task.py:17", "`steps`", "_evaluate_once")
+    assert_has(stall(platform, "still in `evaluate`"), "Your line: trainer/task.py:17", "`steps`", "_call_tf_sessionrun")
 
 
 @pytest.mark.parametrize("version", ["1.15", "1.4"])
@@ -115,7 +115,7 @@ def test_an_unexplained_stall_guesses_nothing_and_ends_at_its_time_limit(start_p
 
 
 PYTHON_2 = [
-    "print >>sys.stderr, 'a'",
+    "import sys\nprint >>sys.stderr, 'a'",
     "exec 'x = 1'",
     "try: pass\nexcept ValueError, error: pass",
     "raise ValueError, 'no'",
@@ -157,7 +157,7 @@ OTHERS = {
     "import os\nos.kill(os.getpid(), 9)": ["outside the job", "SIGKILL", "Memory was not the cause"],
     "x = bytearray(10**15)": ["out of memory", "task.py:1"],
     "print('CUDA error(3), initialization error'); raise SystemExit(1)": ["forked", "spawn"],
-    "import ctypes\nctypes.CDLL(None).PyThreadState_Get()": ["two Python libraries", "SIGABRT"],
+    "import ctypes\nctypes.CDLL(None).PyThreadState_Get()": ["two Python libraries", "ended by signal"],
     "import no_such_thing": ["`no_such_thing` is not installed", "install_requires"],
     "open('gs://b/file')": ["gs://", "as an argument"],
     "import tensorflow as tf\ntf.placeholder(tf.float32)": ["`placeholder`", "compat.v1"],
@@ -183,6 +183,11 @@ def test_an_unknown_failure_shows_its_evidence_and_guesses_nothing(platform, cod
     message = locally(platform, code)
     assert "Fix:" not in message and "Python 2" not in message
     assert_has(message, *(["exit status 3", "last words"] if "SystemExit" in code else ["it raised", "Your line"]))
+
+
+def test_a_crash_under_python_2_has_its_line(platform):
+    message = locally(platform, "import ctypes\nctypes.string_at(0)", "--python-version", "2.7")
+    assert_has(message, "SIGSEGV", "task.py:2: ctypes.string_at(0)")
 
 
 def test_new_syntax_under_an_old_python(platform):

@@ -116,14 +116,14 @@ def test_cancelling_a_spec_and_refusing_a_container(platform):
     platform.write(
         {"spec.yaml": "{label: y, columns: {x: numeric}, model: {type: linear_regressor, feature_columns: [x]}}"}
     )
-    platform.write({"the state/buckets/b/rows.csv": "x,y\n1,2\n"})
-    flags = ["--packages", "spec.yaml", "--module-name", "estimo", "--job-dir", "gs://b/out"]
-    platform.gcloud(*SUBMIT, "spec", *flags, "--", "--train-files", "gs://b/rows.csv", "--train-steps", 10**10)
-    wait_until((platform.buckets / "b/out/spec.yaml").exists)
+    platform.write({"the state/buckets/ads/rows.csv": "x,y\n1,2\n"})
+    flags = ["--packages", "spec.yaml", "--module-name", "estimo", "--job-dir", "gs://ads/out"]
+    platform.gcloud(*SUBMIT, "spec", *flags, "--", "--train-files", "gs://ads/rows.csv", "--train-steps", 10**10)
+    wait_until((platform.buckets / "ads/out/spec.yaml").exists)
     platform.gcloud("ai-platform", "jobs", "cancel", "spec")
     job = platform.ended("spec")
     assert (
-        job["state"] == "CANCELLED" and "errorMessage" not in job and (platform.buckets / "b/out/checkpoint").exists()
+        job["state"] == "CANCELLED" and "errorMessage" not in job and (platform.buckets / "ads/out/checkpoint").exists()
     )
     assert "container" in platform.gcloud(*SUBMIT, "image", "--master-image-uri", "example/trainer:1", fails=True)
 

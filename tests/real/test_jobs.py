@@ -31,14 +31,12 @@ def reports(platform, name):
 
 def test_each_replica_gets_its_role_its_gpu_and_its_arguments_and_no_token(start_platform, tmp_path):
     platform = start_platform(gpus=["3", "5"])
-    platform.process.kill()
-    platform.process.wait()
     platform.variables |= {
         "ESTIMO_TOKEN": platform.token,
         "COPY": f"Bearer {platform.token}",
         "http_proxy": "http://127.0.0.1:9",
     }
-    platform.start()
+    platform.restart()
     arguments, package = (
         ["a b", "$X", "", "--in=gs://data/a,gs://data/b*", "--quiet"],
         platform.package(REPORTER, **INNER),
@@ -167,9 +165,7 @@ def test_no_line_is_lost_while_the_platform_is_away(platform):
     platform.submit("talk", platform.package("import time\nfor n in range(3000): print('line', n); time.sleep(0.001)"))
     for _ in range(3):
         wait_until(lambda: platform.describe("talk")["state"] in ("RUNNING", "SUCCEEDED"))
-        platform.process.kill()
-        platform.process.wait()
-        platform.start()
+        platform.restart()
     assert [int(line.split()[-1]) for line in platform.log("talk").splitlines() if "\tline " in line] == list(
         range(3000)
     )

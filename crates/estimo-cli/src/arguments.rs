@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
+use crate::platform;
+use crate::platform::models::{Group, Models, Operations, Versions};
+
 /// Train, evaluate, export and predict with Estimator's models, and run TensorFlow's and Paddle's.
 #[derive(Parser)]
 #[command(name = "estimo", version)]
@@ -29,12 +32,17 @@ pub enum Command {
     /// Answer predictions over HTTP and gRPC, as TensorFlow Serving and ML Engine do
     Serve(Box<crate::serve::Serve>),
     /// Run a self-hosted ML Engine
-    Platform(crate::jobs::Platform),
+    Platform(platform::Platform),
     /// Submit and follow jobs on a platform. `estimo ai-platform` and `estimo ml-engine` take gcloud's lines too
-    Jobs(crate::jobs::Jobs),
-    /// What the platform starts for each job
-    #[command(hide = true)]
-    RunJob { folder: PathBuf },
+    Jobs(platform::jobs::Jobs),
+    /// Name the models that a platform serves
+    Models(Group<Models>),
+    /// Deploy versions of a platform's models
+    Versions(Group<Versions>),
+    /// Follow the changes to a platform's models
+    Operations(Group<Operations>),
+    #[command(flatten)]
+    Internal(platform::Internal),
     /// gcloud's commands for this machine
     #[command(subcommand)]
     Local(Local),
@@ -45,7 +53,7 @@ pub enum Local {
     /// As `predict`, with gcloud's flags
     Predict(LocalPredict),
     /// Run a trainer as a job does, with no platform
-    Train(Box<crate::jobs::LocalTrain>),
+    Train(Box<platform::local::LocalTrain>),
 }
 
 const MODEL: &str = "A job folder, a checkpoint, an export, a folder of exports, or a Paddle model";
@@ -196,8 +204,17 @@ pub struct Evaluate {
 
 #[derive(Args)]
 pub struct Predict {
-    #[arg(help = MODEL)]
-    pub model: PathBuf,
+    #[arg(help = MODEL, required_unless_present = "deployed")]
+    pub model: Option<PathBuf>,
+    /// Ask a platform's model instead
+    #[arg(long = "model", value_name = "NAME", conflicts_with_all = ["model", "keys", "output", "output_format", "settings"])]
+    pub deployed: Option<String>,
+    /// Its version [default: the model's default]
+    #[arg(long, value_name = "NAME", requires = "deployed")]
+    pub version: Option<String>,
+    /// Print that model's answers as one object
+    #[arg(long, value_parser = ["json"], requires = "deployed")]
+    pub format: Option<String>,
     #[command(flatten)]
     pub options: PredictOptions,
 }

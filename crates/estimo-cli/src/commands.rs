@@ -10,11 +10,11 @@ use estimo::{
 use serde::Serialize;
 
 use crate::arguments::{
-    Command, Common, Evaluate, Export, Init, Inspect, Local, PredictInput, PredictOptions, Train,
+    Command, Common, Evaluate, Export, Init, Inspect, Local, Predict, PredictInput, PredictOptions, Train,
 };
 use crate::signals::stop_on_signal;
 use crate::status::Status;
-use crate::{jobs, text};
+use crate::{platform, text};
 
 pub fn run(
     command: Command,
@@ -31,15 +31,36 @@ pub fn run(
         }
         Command::Train(arguments) => train(*arguments, status, out),
         Command::Evaluate(arguments) => evaluate(arguments, status, out),
-        Command::Predict(arguments) => predict(&arguments.model, arguments.options, status, out),
+        Command::Predict(Predict { deployed: Some(model), version, format, options, .. }) => {
+            let path = Vec::from_iter(
+                ["models", &model]
+                    .into_iter()
+                    .chain(version.iter().flat_map(|version| ["versions", version])),
+            );
+            platform::models::predict(
+                &path,
+                &options.input,
+                options.signature_name.as_deref(),
+                format.is_some(),
+                out,
+            )
+        }
+        Command::Predict(arguments) => {
+            predict(&arguments.model.unwrap_or_default(), arguments.options, status, out)
+        }
         Command::Local(Local::Predict(arguments)) => {
             predict(&arguments.model_dir, arguments.options, status, out)
         }
         Command::Serve(arguments) => crate::serve::run(*arguments, status),
-        Command::Local(Local::Train(arguments)) => jobs::train_here(*arguments, own_command),
-        Command::Jobs(command) => jobs::run(command, status, out),
-        Command::Platform(arguments) => jobs::platform(arguments, own_command, status),
-        Command::RunJob { folder } => jobs::run_job(folder, own_command),
+        Command::Local(Local::Train(arguments)) => platform::local::train_here(*arguments, own_command),
+        Command::Jobs(command) => platform::jobs::run(command, status, out),
+        Command::Models(command) => platform::models::models(command, status, out),
+        Command::Versions(command) => platform::models::versions(command, status, out),
+        Command::Operations(command) => platform::models::operations(command, out),
+        Command::Platform(arguments) => platform::run(arguments, own_command, status),
+        Command::Internal(command) => {
+            platform::run_internal(command, own_command, context(status, None), out)
+        }
         Command::Export(arguments) => export(arguments, status, out),
         Command::Inspect(arguments) => {
             let inspection = estimo::inspect(&context(status, None), &arguments.path)?;

@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 
 const GROUPS: [&str; 2] = ["ai-platform", "ml-engine"];
+/// The commands that take gcloud's flags even without its words.
+const OWN_TOO: [&str; 6] = ["jobs", "local", "models", "versions", "operations", "--help"];
 const TRACKS: [&str; 2] = ["alpha", "beta"];
 /// gcloud's flags for every command that mean nothing here: with a value, and without.
 const SETTINGS: [&str; 6] =
@@ -25,8 +27,7 @@ pub fn own_words(words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
             _ => own.push(word.clone()),
         }
     }
-    let is_gclouds =
-        own.get(1).is_none_or(|command| command == "jobs" || command == "local" || command == "--help")
-            || all.iter().take(3).any(|word| GROUPS.iter().any(|group| word == group));
+    let is_gclouds = own.get(1).is_none_or(|command| OWN_TOO.iter().any(|own| command == own))
+        || all.iter().take(3).any(|word| GROUPS.iter().any(|group| word == group));
     if is_gclouds { own } else { all }
 }

@@ -3,7 +3,7 @@
 mod arguments;
 mod commands;
 mod gcloud;
-mod jobs;
+mod platform;
 mod serve;
 mod signals;
 mod status;

@@ -230,6 +230,7 @@ pub fn run(arguments: Serve, status: &Status) -> Result<()> {
             packages,
             python,
             workers: workers.into(),
+            withheld: vec![TOKEN_VARIABLE.into()],
         }),
         limits: Limits {
             body_bytes: arguments.max_body_bytes as usize,

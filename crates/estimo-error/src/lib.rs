@@ -105,6 +105,10 @@ impl Error {
     }
 }
 
+/// How a task's message starts when another task is the cause.
+#[doc(hidden)]
+pub const PEER_FAULT: &str = "the cluster has stopped";
+
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.message())?;

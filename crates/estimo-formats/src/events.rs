@@ -43,8 +43,11 @@ impl EventLog {
     }
 
     pub fn scalars<'a>(&mut self, step: u64, values: impl IntoIterator<Item = (&'a str, f64)>) {
-        let value =
-            |(tag, value): (&str, f64)| SummaryValue { tag: tag.into(), simple_value: Some(value as f32) };
+        let value = |(tag, value): (&str, f64)| SummaryValue {
+            tag: tag.into(),
+            simple_value: Some(value as f32),
+            tensor: None,
+        };
         let summary = Summary { value: values.into_iter().map(value).collect() };
         self.first_step = self.first_step.min(step);
         append_record(

@@ -6,6 +6,7 @@ pub mod events;
 pub mod example;
 pub mod proto;
 pub mod records;
+pub mod scalars;
 pub mod wire;
 
 /// A CRC-32C in the form that TensorFlow stores, which keeps a checksum of checksums meaningful.

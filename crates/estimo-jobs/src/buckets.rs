@@ -1,7 +1,6 @@
 //! What `gs://` means on a platform: a folder in its state, or a place that its settings name.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -113,18 +112,6 @@ impl Buckets {
     }
 }
 
-pub fn copy(storage: &Storage, from: &Path, to: &Path) -> Result<()> {
-    let (mut source, mut buffer) = (storage.open(from)?, vec![0; 4 << 20]);
-    storage.put(to, |file| {
-        loop {
-            match source.read(&mut buffer).map_err(|cause| Error::reading(from, cause))? {
-                0 => return Ok(()),
-                count => file.write(&buffer[..count])?,
-            }
-        }
-    })
-}
-
 /// Local copies of what a trainer's arguments name in real stores, which few trainers can open themselves.
 pub struct Mirror {
     real: Buckets,
@@ -162,7 +149,7 @@ impl Mirror {
                 let copy_path = self.local.path(bucket, &name)?;
                 // An earlier attempt's file is the newer.
                 if !copy_path.exists() {
-                    copy(&self.storage, &self.real.path(bucket, &name)?, &copy_path)?;
+                    self.storage.copy(&self.real.path(bucket, &name)?, &copy_path)?;
                     self.copied.insert(copy_path.clone(), self.version(&copy_path));
                 }
             }
@@ -178,7 +165,7 @@ impl Mirror {
             for name in names {
                 let path = self.local.path(&bucket, &name)?;
                 if self.copied.get(&path) != Some(&self.version(&path)) {
-                    copy(&self.storage, &path, &self.real.path(&bucket, &name)?)?;
+                    self.storage.copy(&path, &self.real.path(&bucket, &name)?)?;
                 }
             }
         }

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Order;
+use crate::tuning::Trial;
 
-/// Of the order, the status and the log.
+/// Of the order, the status, the log and the record of usage.
 const VERSION: u64 = 1;
 const LARGEST_FILE: u64 = 64 << 20;
 
@@ -45,6 +46,10 @@ pub struct Status {
     pub attempts: u32,
     /// The interpreter and its packages, or estimo's version.
     pub ran_with: Option<Value>,
+    /// In the order of their starts.
+    pub trials: Vec<Trial>,
+    /// Of batch prediction: the rows with an answer, and the bad ones.
+    pub predicted: Option<[u64; 2]>,
 }
 
 #[derive(Clone)]
@@ -68,6 +73,10 @@ fn read<T: DeserializeOwned>(path: &Path, name: &str) -> Result<T> {
 impl JobFolder {
     pub fn log(&self) -> PathBuf {
         self.0.join("log.jsonl")
+    }
+
+    pub fn usage(&self) -> PathBuf {
+        self.0.join("usage.jsonl")
     }
 
     pub fn write_order(&self, order: &Order) -> Result<()> {

@@ -1,26 +1,21 @@
 //! Each replica's command line and variables, as ML Engine and Paddle's launcher set them.
 
-use std::path::Path;
-
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use crate::order::{Order, Program, Replica, Role};
-use crate::prepare::Prepared;
-use crate::site::Launch;
+use crate::site::{Launch, Place};
 
 pub struct Cluster<'a> {
     pub order: &'a Order,
-    pub prepared: &'a Prepared,
     /// By replica.
-    pub addresses: Vec<String>,
-    pub mirror: Option<&'a Path>,
+    pub places: &'a [Place],
 }
 
 impl Cluster<'_> {
     fn role_name(&self, role: Role) -> &'static str {
         match role {
-            Role::First if self.order.uses_chief || self.prepared.is_tensorflow(2) => "chief",
+            Role::First if self.order.uses_chief || self.places[0].prepared.is_tensorflow(2) => "chief",
             Role::First => "master",
             Role::Ps => "ps",
             Role::Worker => "worker",
@@ -36,9 +31,9 @@ impl Cluster<'_> {
         self.order
             .replicas
             .iter()
-            .zip(&self.addresses)
+            .zip(self.places)
             .filter(|(replica, _)| roles.contains(&replica.role))
-            .map(|(_, address)| &**address)
+            .map(|(_, place)| &*place.address)
             .collect()
     }
 
@@ -59,6 +54,7 @@ impl Cluster<'_> {
             (config["cluster"], config["task"]) =
                 (cluster.into(), json!({"type": self.role_name(replica.role), "index": replica.index}));
         }
+        self.order.trial.iter().for_each(|trial| config["task"]["trial"] = trial.id.to_string().into());
         config
     }
 
@@ -73,7 +69,10 @@ impl Cluster<'_> {
         ];
         if replica.gpus == 0 {
             variables.push(("PADDLE_DISTRI_BACKEND", "gloo".into()));
-            variables.extend(cfg!(target_os = "linux").then(|| ("GLOO_SOCKET_IFNAME", "lo".into())));
+            variables.extend(
+                (cfg!(target_os = "linux") && host == "127.0.0.1")
+                    .then(|| ("GLOO_SOCKET_IFNAME", "lo".into())),
+            );
         }
         if !servers.is_empty() {
             let role = if replica.role == Role::Ps { "PSERVER" } else { "TRAINER" };
@@ -91,15 +90,38 @@ impl Cluster<'_> {
     fn gpus(&self, at: usize, all: &str) -> String {
         let (all, replicas) =
             (all.split(',').filter(|gpu| !gpu.is_empty()).collect_vec(), &self.order.replicas);
+        let count = |replicas: &[Replica]| replicas.iter().map(|replica| replica.gpus).sum::<usize>();
         all.iter()
             .cycle()
-            .skip(replicas[..at].iter().map(|replica| replica.gpus).sum())
+            .skip(
+                self.order.trial.as_ref().map_or(0, |trial| trial.lane) * count(replicas)
+                    + count(&replicas[..at]),
+            )
             .take(replicas[at].gpus.min(all.len()))
             .join(",")
     }
 
+    /// For estimo's own commands. Processes that share a machine must not each take all its cores.
+    fn own_flags(&self, at: usize) -> Vec<String> {
+        let (order, mut flags) = (self.order, Vec::new());
+        let processes = order.replicas.len() * order.trial.as_ref().map_or(1, |trial| trial.lanes);
+        let threads = match order.ray {
+            Some(_) => Some(self.places[at].prepared.cores),
+            None => (processes > 1).then(|| self.places[at].prepared.cores / processes as f64),
+        };
+        if !order.args.iter().any(|word| word.starts_with("--threads")) {
+            flags.extend(threads.map(|threads| format!("--threads={}", threads.floor().max(1.0))));
+        }
+        if let Program::Prediction { .. } = order.program {
+            flags.extend([format!("--shard={at}"), format!("--shards={}", order.replicas.len())]);
+        }
+        flags
+    }
+
     pub fn launch(&self, at: usize) -> Launch {
-        let (Self { order, prepared, .. }, replica) = (self, &self.order.replicas[at]);
+        let (order, replica, Place { address, prepared }) =
+            (self.order, &self.order.replicas[at], &self.places[at]);
+        let own_flags = if prepared.python.is_none() { self.own_flags(at) } else { Vec::new() };
         let has_job_dir = order.args.iter().any(|word| word == "--job-dir" || word.starts_with("--job-dir="));
         let job_dir = order.job_dir.iter().filter(|_| !has_job_dir).flat_map(|folder| ["--job-dir", folder]);
         let arguments = order
@@ -107,18 +129,28 @@ impl Cluster<'_> {
             .iter()
             .map(String::as_str)
             .chain(job_dir)
-            .map(|word| order.buckets.translate(word, self.mirror).into());
+            .chain(own_flags.iter().map(String::as_str))
+            .map(|word| order.buckets.translate(word, prepared.mirror.as_deref()).into());
 
         let mut variables =
             vec![("CLOUD_ML_JOB_ID", order.id.clone()), ("CLOUD_ML_JOB", order.description.to_string())];
-        if prepared.python.is_some() {
-            variables.push(("TF_CONFIG", self.tf_config(replica).to_string()));
+        if prepared.python.is_some() || order.replicas.len() > 1 {
+            variables.extend([
+                ("TF_CONFIG", self.tf_config(replica).to_string()),
+                ("ESTIMO_JOB_SECRET", order.secret.clone()),
+            ]);
+        }
+        if let Some(trial) = &order.trial {
+            variables.extend([
+                ("CLOUD_ML_TRIAL_ID", trial.id.to_string()),
+                ("CLOUD_ML_HP_METRIC_TAG", trial.metric.clone()),
+            ]);
         }
         if prepared.runtime.is_paddle() || prepared.paddle_version().is_some() {
-            variables.extend(self.paddle_variables(replica, &self.addresses[at]));
+            variables.extend(self.paddle_variables(replica, address));
         }
-        if let Ok(all) = std::env::var("CUDA_VISIBLE_DEVICES") {
-            variables.push(("CUDA_VISIBLE_DEVICES", self.gpus(at, &all)));
+        if let Some(all) = &prepared.gpus {
+            variables.push(("CUDA_VISIBLE_DEVICES", self.gpus(at, all)));
         }
         // Peers must not look for each other through a proxy.
         let direct = ["no_proxy", "NO_PROXY"]
@@ -126,6 +158,12 @@ impl Cluster<'_> {
             .flat_map(std::env::var)
             .take(1)
             .chain(["127.0.0.1,localhost".into()])
+            .chain(
+                self.places
+                    .iter()
+                    .filter_map(|place| Some(place.address.rsplit_once(':')?.0.to_owned()))
+                    .unique(),
+            )
             .join(",");
         variables.extend(["no_proxy", "NO_PROXY"].map(|name| (name, direct.clone())));
         Launch {

@@ -7,26 +7,36 @@ pub mod archives;
 mod buckets;
 mod diagnosis;
 mod folder;
+pub mod http;
 mod launch;
+mod local;
 pub mod log;
 mod machine;
 mod order;
 mod output;
 mod prepare;
+pub mod ray;
 mod runner;
 mod runtimes;
 mod site;
 mod supervise;
+pub mod tuning;
+pub mod usage;
 
-pub use buckets::{Buckets, copy, split_url};
+pub use buckets::{Buckets, split_url};
 pub use folder::{JobFolder, State, Status};
-pub use machine::{Capacity, sweep};
+pub use machine::Capacity;
 pub use order::{Order, Policy, Program, Replica, Role, unique_name};
 pub use runner::{run_here, run_in_folder};
 pub use runtimes::{NamedRuntime, Runtime, cache_folder, choose_runtime};
 
 /// The words that start this estimo again.
 pub type OwnCommand = [std::ffi::OsString];
+
+/// Ends what an earlier runner of a job has left.
+pub fn sweep(marker: &str, ray: Option<&ray::Ray>) {
+    ray.map_or_else(|| machine::sweep(marker), |ray| ray.sweep(marker));
+}
 
 /// RFC 3339, of a fixed width, since gcloud compares times as text.
 pub fn now() -> String {

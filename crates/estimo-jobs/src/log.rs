@@ -2,10 +2,13 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use estimo_error::{Error, Result};
+use memchr::memmem::Finder;
+use memchr::memrchr_iter;
 use serde::{Deserialize, Serialize};
 
 /// Past it, only the service's own lines are kept.
@@ -18,6 +21,7 @@ pub const SERVICE: &str = "service";
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub time: String,
+    /// A trial's has its id and a slash in front.
     pub task: String,
     pub severity: String,
     pub text: String,
@@ -99,6 +103,54 @@ impl Reader {
             Some(serde_json::from_slice(&line).ok().map(|entry| (at - length, entry)))
         });
         Ok(lines.flatten())
+    }
+
+    /// The last entries between two offsets that have a task and, in any case of ASCII, a text. Either may be empty.
+    /// Also returns the end of the last whole line.
+    pub fn last(
+        &self,
+        between: Range<u64>,
+        task: &str,
+        text: &str,
+        count: usize,
+    ) -> std::io::Result<(Vec<(u64, Entry)>, u64)> {
+        let (file, text) = (self.0.get_ref(), text.to_ascii_lowercase());
+        let written = |text: &str| serde_json::Value::from(text.to_ascii_lowercase()).to_string();
+        let needles = [&*text, task]
+            .map(|part| written(part))
+            .map(|part| Finder::new(&part[1..part.len() - 1]).into_owned());
+        let (mut end, mut found, mut whole) = (between.end.min(file.metadata()?.len()), Vec::new(), None);
+        while end > between.start && found.len() < count {
+            let start = end.saturating_sub(TAIL).max(between.start);
+            let mut block = vec![0; (end - start) as usize];
+            file.read_exact_at(&mut block, start)?;
+            let (folded, mut ends) = (
+                block.to_ascii_lowercase(),
+                memrchr_iter(b'\n', &block).map(|at| at + 1).chain((start == between.start).then_some(0)),
+            );
+            let mut last = ends.next().unwrap_or(0);
+            whole.get_or_insert(start + last as u64);
+            for first in ends {
+                if found.len() < count
+                    && needles.iter().all(|needle| needle.find(&folded[first..last]).is_some())
+                {
+                    let fits = |entry: &Entry| {
+                        (task.is_empty() || entry.task == task)
+                            && entry.text.to_ascii_lowercase().contains(&text)
+                    };
+                    found.extend(
+                        serde_json::from_slice(&block[first..last])
+                            .ok()
+                            .filter(fits)
+                            .map(|entry| (start + first as u64, entry)),
+                    );
+                }
+                last = first;
+            }
+            end = if last == block.len() { start } else { start + last as u64 };
+        }
+        found.reverse();
+        Ok((found, whole.unwrap_or(between.start)))
     }
 
     /// An offset from which on no entry is early, if all the early ones come first.

@@ -1,21 +1,23 @@
-//! This machine as a site. A job's processes are known by a mark in their environment, and by their descent.
+//! A job's processes on this machine. They are known by a mark in their environment, and by their descent.
 
-use std::net::TcpListener;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use estimo_error::{Error, ErrorKind, Result};
+use estimo_storage::Storage;
 use itertools::Itertools;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use crate::output::{Output, Stream};
-use crate::site::{Exit, Handle, Launch, Remains, Site, Usage};
+use crate::site::{Exit, Handle, Launch, Usage};
 
 /// Its value is the job's marker and the process's number.
 const MARK: &str = "ESTIMO_PROCESS";
+const REPORTS: &str = "hypertune.json";
+const LARGEST_EVIDENCE: u64 = 1 << 20;
 const GLANCE: Duration = Duration::from_millis(20);
 /// A process that is stuck in the kernel does not end even on SIGKILL.
 const LONGEST_KILL: Duration = Duration::from_secs(30);
@@ -36,6 +38,16 @@ impl Capacity {
             system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
         Self { cores: std::thread::available_parallelism().map_or(1, usize::from) as f64, memory_bytes }
     }
+}
+
+/// What a Python process has left behind. See `python/sitecustomize.py`.
+pub struct Remains {
+    /// JSON of the exception that ended it.
+    pub exception: String,
+    /// Its threads' stacks at a fatal signal.
+    pub crash: String,
+    /// Whether the system has killed a process for lack of memory since this one started.
+    pub saw_memory_kill: bool,
 }
 
 struct Started {
@@ -71,6 +83,13 @@ fn pid(process: &Process) -> Option<Pid> {
     Pid::from_raw(process.pid().as_u32() as i32)
 }
 
+impl Started {
+    fn read(&self, name: &str) -> String {
+        let bytes = Storage::default().read(&self.evidence.join(name), LARGEST_EVIDENCE);
+        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+    }
+}
+
 /// Kills what an earlier runner of a job has left.
 pub fn sweep(marker: &str) {
     Machine {
@@ -98,6 +117,17 @@ impl Machine {
         }
     }
 
+    /// For some of the job's processes, which end apart from the others.
+    pub fn part(&self, name: &str) -> Self {
+        Self {
+            marker: format!("{}/{name}", self.marker),
+            folder: self.folder.join(name),
+            started: Vec::new(),
+            system: System::new(),
+            is_runner: false,
+        }
+    }
+
     /// The job's living processes, each with the started one that it comes from, if that is known.
     fn processes(&mut self) -> Vec<(Option<Handle>, &Process)> {
         let wanted = ProcessRefreshKind::nothing()
@@ -111,7 +141,10 @@ impl Machine {
             self.started.iter().position(|started| started.child.id() == process.pid().as_u32())
         };
         let marked = |process: &Process| {
-            process.environ().iter().find_map(|variable| variable.to_str()?.strip_prefix(&mark)?.parse().ok())
+            process
+                .environ()
+                .iter()
+                .find_map(|variable| variable.to_str()?.strip_prefix(&mark)?.rsplit('/').next()?.parse().ok())
         };
         let mut found = Vec::new();
         for process in self.system.processes().values().filter(|process| process.pid() != own) {
@@ -119,12 +152,14 @@ impl Machine {
                 std::iter::successors(Some(process), |process| self.system.process(process.parent()?))
                     .take(100)
             };
-            let is_descendant = self.is_runner && line().any(|process| process.pid() == own);
+            let is_descendant = line().any(|process| process.pid() == own);
             let source = line()
                 .find_map(|process| started(process).filter(|_| is_descendant).or_else(|| marked(process)))
                 .map(Handle);
             if process.status() != ProcessStatus::Zombie {
-                found.extend((is_descendant || source.is_some()).then_some((source, process)));
+                found.extend(
+                    (self.is_runner && is_descendant || source.is_some()).then_some((source, process)),
+                );
             } else if self.is_runner && process.parent() == Some(own) && started(process).is_none() {
                 let _ = waitpid(pid(process), WaitOptions::NOHANG);
             }
@@ -138,21 +173,12 @@ impl Machine {
         all.iter().cartesian_product(signal).for_each(|(&process, signal)| _ = kill_process(process, signal));
         !all.is_empty()
     }
-}
 
-impl Site for Machine {
-    fn addresses(&mut self, count: usize, first_port: Option<u16>) -> Result<Vec<String>> {
-        let open = |at: usize| {
-            let port = first_port.map_or(0, |first| first.saturating_add(at as u16));
-            TcpListener::bind(("127.0.0.1", port))
-                .map_err(|cause| Error::new(ErrorKind::Resources, format!("cannot use port {port}: {cause}")))
-        };
-        // All are held at once, so that they differ.
-        let listeners: Vec<_> = (0..count).map(open).try_collect()?;
-        Ok(listeners.iter().flat_map(TcpListener::local_addr).map(|address| address.to_string()).collect())
-    }
-
-    fn start(&mut self, Launch { words, folder, environment }: Launch, output: &Output) -> Result<Handle> {
+    pub fn start(
+        &mut self,
+        Launch { words, folder, environment }: Launch,
+        output: &Output,
+    ) -> Result<Handle> {
         let (handle, program) = (Handle(self.started.len()), Path::new(&words[0]));
         let evidence = self.folder.join(format!("{}-{}", std::process::id(), handle.0));
         std::fs::create_dir_all(&evidence)
@@ -163,7 +189,8 @@ impl Site for Machine {
             .current_dir(folder)
             .envs(environment)
             .env(MARK, format!("{}/{}", self.marker, handle.0))
-            .env("ESTIMO_EVIDENCE", &evidence);
+            .env("ESTIMO_EVIDENCE", &evidence)
+            .env("CLOUD_ML_HP_METRIC_FILE", evidence.join(REPORTS));
         // In a group of its own, it does not take a Ctrl-C for a failure of its own.
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|cause| {
@@ -175,14 +202,15 @@ impl Site for Machine {
         Ok(handle)
     }
 
-    fn exit(&mut self, process: Handle) -> Option<Exit> {
+    pub fn exit(&mut self, process: Handle) -> Option<Exit> {
         let status = self.started[process.0].child.try_wait().ok()??;
         Some(status.signal().map_or_else(|| Exit::Status(status.code().unwrap_or(-1)), Exit::Signal))
     }
 
-    fn usage(&mut self, processes: &[(Handle, u64)]) -> Vec<Usage> {
+    pub fn usage(&mut self, processes: &[(Handle, u64)]) -> Vec<Usage> {
+        let reports = processes.iter().map(|(handle, _)| self.started[handle.0].read(REPORTS)).collect_vec();
         let all = self.processes();
-        let of_tree = |&(handle, limit): &(Handle, u64)| {
+        let of_tree = |(&(handle, limit), reports): (&(Handle, u64), String)| {
             let tree = all.iter().filter(|(source, _)| *source == Some(handle)).map(|(_, process)| process);
             let mut memory_bytes = tree.clone().map(|process| process.memory()).sum();
             // Forked processes share pages, which are slow to count only once.
@@ -193,34 +221,33 @@ impl Site for Machine {
                 };
                 memory_bytes = tree.clone().map(shared).sum();
             }
-            Usage { memory_bytes, cores: tree.map(|process| process.cpu_usage() / 100.0).sum() }
+            Usage { memory_bytes, cores: tree.map(|process| process.cpu_usage() / 100.0).sum(), reports }
         };
-        processes.iter().map(of_tree).collect()
+        processes.iter().zip(reports).map(of_tree).collect()
     }
 
-    fn stacks(&mut self, process: Handle) -> String {
+    /// The stacks of its threads now, if it is Python.
+    pub fn stacks(&mut self, process: Handle) -> String {
         let Started { child, evidence, .. } = &self.started[process.0];
         let read = || std::fs::read(evidence.join("stacks.txt")).unwrap_or_default();
         let before = read().len();
-        // A process that has no handler for this signal ignores it.
+        // A process that has no handler for this signal ignores it. Python 2 looks for the file.
         let _ = kill_process(Pid::from_child(child), Signal::URG);
+        let _ = std::fs::write(evidence.join("ask-for-stacks"), "");
         std::thread::sleep(Duration::from_millis(300));
         String::from_utf8_lossy(read().get(before..).unwrap_or_default()).into_owned()
     }
 
-    fn remains(&mut self, process: Handle) -> Remains {
-        let Started { child, evidence, memory_kills: before } = &self.started[process.0];
-        let read = |name: &str| {
-            String::from_utf8_lossy(&std::fs::read(evidence.join(name)).unwrap_or_default()).into_owned()
-        };
+    pub fn remains(&mut self, process: Handle) -> Remains {
+        let started = &self.started[process.0];
         Remains {
-            exception: read(&format!("exception-{}.json", child.id())),
-            crash: read("crash.txt"),
-            saw_memory_kill: memory_kills() > *before,
+            exception: started.read(&format!("exception-{}.json", started.child.id())),
+            crash: started.read("crash.txt"),
+            saw_memory_kill: memory_kills() > started.memory_kills,
         }
     }
 
-    fn stop_all(&mut self, grace: Duration) {
+    pub fn stop_all(&mut self, grace: Duration) {
         let started = Instant::now();
         self.signal_all(Some(Signal::TERM));
         while self.signal_all((started.elapsed() >= grace).then_some(Signal::KILL))

@@ -6,6 +6,8 @@ use estimo_error::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ray::Ray;
+use crate::tuning::Study;
 use crate::{Buckets, Runtime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +27,8 @@ pub struct Replica {
     /// The most that its processes may hold together.
     pub memory_bytes: u64,
     pub gpus: usize,
+    /// What it asks for. It may get a share of them.
+    pub cores: f64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,6 +40,30 @@ pub enum Program {
     Packages { module: String, archives: Vec<PathBuf>, runtime: Runtime },
     /// A module that is run where it lies.
     Source { module: String, folder: PathBuf, runtime: Runtime },
+    /// Batch prediction, with the job's own copy of the model unless the arguments name one.
+    Prediction { copy: Option<PathBuf> },
+}
+
+impl Program {
+    /// The files and folders that are the job's own.
+    pub fn inputs(&mut self) -> Vec<&mut PathBuf> {
+        match self {
+            Self::Spec { file, .. } => vec![file],
+            Self::Packages { archives, .. } => archives.iter_mut().collect(),
+            Self::Prediction { copy } => copy.iter_mut().collect(),
+            Self::Source { .. } => Vec::new(),
+        }
+    }
+}
+
+/// What makes an order that of one trial.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TrialMark {
+    pub id: usize,
+    pub metric: String,
+    /// Its number among the trials that run at once, and their count.
+    pub lane: usize,
+    pub lanes: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -77,6 +105,12 @@ pub struct Order {
     pub policy: Policy,
     /// Those that were given when it was submitted.
     pub warnings: Vec<String>,
+    /// By which the replicas of a spec know each other.
+    pub secret: String,
+    pub study: Option<Study>,
+    pub trial: Option<TrialMark>,
+    /// `None` for this machine.
+    pub ray: Option<Ray>,
 }
 
 /// Random, and fit for a folder's name or a token.
@@ -90,6 +124,15 @@ pub fn unique_name(bytes: usize) -> Result<String> {
 impl Order {
     pub const NO_EVALUATOR: &str = "this distributed TensorFlow 2 job has no evaluator, and its chief only trains: Estimator will write \
         no eval/ and no export/. Add one with `evaluatorType` and `evaluatorCount: 1`, or --evaluator-count 1";
+
+    /// Its `--job-dir` or, failing that, an argument with a like name.
+    pub fn results_folder(&self) -> Option<PathBuf> {
+        let words = Vec::from_iter(self.args.iter().flat_map(|word| word.splitn(2, '=')));
+        let names = crate::pattern(r"^--(job|model|output|out|log|train)[-_]?(dir|path)$");
+        let named = || words.windows(2).find(|pair| names.is_match(pair[0])).map(|pair| pair[1]);
+        let folder = PathBuf::from(self.buckets.translate(self.job_dir.as_deref().or_else(named)?, None));
+        (folder.is_absolute() || estimo_error::is_url(&folder)).then_some(folder)
+    }
 
     pub fn count(&self, role: Role) -> usize {
         self.replicas.iter().filter(|replica| replica.role == role).count()

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use std::time::{Duration, Instant};
+
 use crate::log::SERVICE;
 
 const KEPT_LINES: usize = 80;
@@ -92,7 +94,15 @@ impl Output {
         });
     }
 
-    fn add(&self, stream: Stream, line: &str) {
+    /// Waits for the last lines, though not for a child that holds a stream open.
+    pub fn finish(&self) {
+        let started = Instant::now();
+        while self.printed().open_streams > 0 && started.elapsed() < Duration::from_secs(2) {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    pub fn add(&self, stream: Stream, line: &str) {
         (self.sink)(&self.task, stream, line);
         let Printed { tails, new_lines, .. } = &mut *self.printed();
         let tail = &mut tails[usize::from(stream == Stream::Err)];

@@ -2,27 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use estimo_error::{Error, Result};
 use estimo_storage::Storage;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::archives;
 use crate::diagnosis::failed_step;
+use crate::machine::Machine;
 use crate::order::Program;
-use crate::output::Output;
-use crate::runtimes::{Build, Runtime};
-use crate::site::{Exit, Launch};
-use crate::supervise::{Ending, Run};
+use crate::output::{Output, say};
+use crate::runtimes::{Runtime, words};
+use crate::site::{Ending, Errand, Exit, Launch};
+use crate::{OwnCommand, archives};
 
 const INSTALLER: &str = "install";
 
 /// What `python/environment.py` finds.
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Python {
     pub python: PathBuf,
@@ -32,18 +31,30 @@ pub struct Python {
 }
 
 /// A program that is ready to start.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Prepared {
     /// Without the job's arguments.
     pub words: Vec<OsString>,
     pub folder: PathBuf,
     pub environment: Vec<(String, OsString)>,
-    /// `None` for a spec.
+    /// `None` for estimo's own work.
     pub python: Option<Python>,
     pub runtime: Runtime,
     /// Where the user's own code lies, and its top package there.
     pub code: PathBuf,
     pub package: String,
+    /// Where the copies of real stores' buckets are.
+    pub mirror: Option<PathBuf>,
+    /// Those that it may use, as `CUDA_VISIBLE_DEVICES` has them.
+    pub gpus: Option<String>,
+    pub cores: f64,
+}
+
+pub struct Preparer<'a> {
+    pub errand: Errand<'a>,
+    pub machine: &'a mut Machine,
+    pub scratch: &'a Path,
+    pub own_command: &'a OwnCommand,
 }
 
 impl Prepared {
@@ -75,11 +86,7 @@ impl Prepared {
     }
 }
 
-fn words<const N: usize>(program: &Path, rest: [&str; N]) -> Vec<OsString> {
-    [program.into()].into_iter().chain(rest.map(Into::into)).collect()
-}
-
-impl Run<'_> {
+impl Preparer<'_> {
     /// Runs one command to its end. `purpose` completes "could not".
     fn step(
         &mut self,
@@ -87,63 +94,22 @@ impl Run<'_> {
         words: Vec<OsString>,
         environment: &[(String, OsString)],
     ) -> Result<(), Ending> {
-        let output = Output::new(INSTALLER, &self.sink);
-        let process = self.site.start(
-            Launch { words, folder: self.scratch.clone(), environment: environment.into() },
+        let output = Output::new(INSTALLER, self.errand.sink);
+        let process = self.machine.start(
+            Launch { words, folder: self.scratch.to_owned(), environment: environment.into() },
             &output,
         )?;
         loop {
-            self.check_stop()?;
-            match self.site.exit(process) {
+            (self.errand.check_stop)()?;
+            match self.machine.exit(process) {
                 Some(Exit::Status(0)) => return Ok(()),
                 Some(exit) => {
-                    self.finish_output([&output]);
+                    output.finish();
                     return Err(Ending::Failed(failed_step(purpose, exit, &output).into()));
                 }
                 None => std::thread::sleep(Duration::from_millis(10)),
             }
         }
-    }
-
-    fn build(&mut self, runtime: &Runtime, build: &Build) -> Result<(), Ending> {
-        let (storage, mut lock) = (Storage::default(), build.folder.clone().into_os_string());
-        lock.push(".lock");
-        let opened = std::fs::create_dir_all(build.folder.parent().unwrap_or(&build.folder))
-            .and_then(|()| File::create(&lock));
-        let lock = opened.map_err(|cause| Error::io("create", Path::new(&lock), cause))?;
-        while lock.try_lock().is_err() {
-            self.check_stop()?;
-            std::thread::sleep(Duration::from_millis(200));
-        }
-        if build.ready_mark().exists() {
-            return Ok(());
-        }
-        let purpose = format!("build the runtime {} with Python {}", runtime.version, runtime.python_version);
-        self.say(
-            "INFO",
-            &format!(
-                "building the runtime {} in {}; this is done once, and takes a few minutes",
-                runtime.version,
-                build.folder.display()
-            ),
-        );
-        storage.remove(&build.folder)?;
-        let python = format!("python={}", runtime.python_version);
-        let mut conda = words(
-            Path::new("micromamba"),
-            ["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", &python, "pip"],
-        );
-        conda.extend(
-            build.conda.iter().map(Into::into).chain(["--prefix".into(), build.folder.clone().into()]),
-        );
-        self.step(&purpose, conda, &[])?;
-        let mut pip = words(
-            &runtime.python,
-            ["-s", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--prefer-binary"],
-        );
-        pip.extend(build.pip.iter().map(Into::into));
-        self.step(&purpose, pip, &[])?;
-        Ok(storage.put_bytes(&build.ready_mark(), b"")?)
     }
 
     /// With `layer`, it makes an environment there on top of the Python.
@@ -196,7 +162,7 @@ impl Run<'_> {
     }
 
     pub fn prepare(&mut self) -> Result<Prepared, Ending> {
-        let (order, storage) = (self.order, Storage::default());
+        let (order, storage) = (self.errand.order, Storage::default());
         let mut prepared = Prepared { folder: self.scratch.join("work"), ..Prepared::default() };
         std::fs::create_dir_all(&prepared.folder)
             .map_err(|cause| Error::io("create the folder", &prepared.folder, cause))?;
@@ -220,11 +186,20 @@ impl Run<'_> {
                     order.submitted_from.clone().filter(|folder| folder.is_dir()).unwrap_or(prepared.folder);
                 return Ok(prepared);
             }
+            Program::Prediction { copy } => {
+                let model = copy.iter().flat_map(|copy| ["--model".into(), copy.into()]);
+                prepared.words =
+                    self.own_command.iter().cloned().chain(["predict-batch".into()]).chain(model).collect();
+                return Ok(prepared);
+            }
             Program::Packages { module, runtime, .. } | Program::Source { module, runtime, .. } => {
                 (module, runtime)
             }
         };
-        runtime.build.iter().try_for_each(|build| self.build(runtime, build))?;
+        let Errand { sink, check_stop, .. } = self.errand;
+        runtime.make_ready(&|text| say(sink, "INFO", text), check_stop, &mut |purpose, words| {
+            self.step(purpose, words, &[])
+        })?;
         let python = match &order.program {
             Program::Packages { archives, .. } => self.install(runtime, archives, &mut prepared)?,
             program => {

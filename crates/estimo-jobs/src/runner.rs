@@ -8,23 +8,44 @@ use std::time::Duration;
 use estimo_error::{Error, ErrorKind, Result};
 use estimo_storage::Storage;
 
-use crate::buckets::Mirror;
+use crate::local::Local;
 use crate::log::{SERVICE, Writer};
-use crate::machine::{Machine, sweep};
 use crate::output::{Sink, Stream};
-use crate::prepare::Prepared;
-use crate::supervise::{Ending, Run};
-use crate::{JobFolder, Order, OwnCommand, Program, State, Status};
+use crate::ray::RaySite;
+use crate::site::{Ending, Site};
+use crate::supervise::Run;
+use crate::{JobFolder, Order, OwnCommand, State, Status, usage};
 
 const BEFORE_RETRY: Duration = Duration::from_secs(1);
 
 impl Run<'_> {
-    fn attempts(&mut self, prepared: &Prepared, mirror: Option<&Path>) -> Result<(), Ending> {
+    fn gather_and_attempt(&mut self) -> Result<(), Ending> {
+        let (order, places) = (self.order, self.ask(|site, errand| site.gather(errand))?);
+        self.status.ran_with = Some(places[0].prepared.ran_with());
+        let lacks_evaluator = places[0].prepared.is_tensorflow(2) && order.is_distributed_without_evaluator();
+        if lacks_evaluator && !self.status.warnings.iter().any(|warning| warning == Order::NO_EVALUATOR) {
+            self.warn(Order::NO_EVALUATOR.to_owned());
+        }
+        self.attempt(&places)?;
+        let has = |name: &str| {
+            order.job_dir.iter().all(|folder| {
+                Storage::default().exists(&self.site.visible(order, folder).join(name)).unwrap_or(true)
+            })
+        };
+        if lacks_evaluator && !has("eval") && !has("export") {
+            self.warn("the job wrote no eval/ and no export/, because it had no evaluator. Run it again with one: it will go on from its checkpoint".into());
+        }
+        Ok(())
+    }
+
+    pub fn attempts(&mut self) -> Result<(), Ending> {
         loop {
             self.status.attempts += 1;
             (self.report)(&self.status);
             let (attempts, most) = (self.status.attempts, self.order.policy.retries + 1);
-            match self.attempt(prepared, mirror) {
+            let outcome = self.gather_and_attempt();
+            self.site.stop_all(Duration::ZERO);
+            match outcome {
                 Err(Ending::Failed(diagnosis)) if diagnosis.may_pass && attempts < most => {
                     self.warn(format!("attempt {attempts} of {most} failed in a way that may pass, so the job starts again. {diagnosis}"));
                     std::thread::sleep(BEFORE_RETRY);
@@ -36,45 +57,22 @@ impl Run<'_> {
     }
 
     fn train(&mut self) -> Result<(), Ending> {
-        let order = self.order;
         self.check_stop()?;
-        if self.status.attempts > order.policy.retries {
+        if self.status.attempts > self.order.policy.retries {
             return Err(
                 Error::model("the process that watched the job was lost, and no attempts are left").into()
             );
         }
-        let prepared = self.prepare()?;
-        self.status.ran_with = Some(prepared.ran_with());
-        let lacks_evaluator = prepared.is_tensorflow(2) && order.is_distributed_without_evaluator();
-        if lacks_evaluator && !self.status.warnings.iter().any(|warning| warning == Order::NO_EVALUATOR) {
-            self.warn(Order::NO_EVALUATOR.to_owned());
-        }
-        let mut mirror = (!matches!(order.program, Program::Spec { .. }))
-            .then(|| Mirror::new(&order.buckets, self.scratch.join("buckets")));
-        if let Some(mirror) = &mut mirror {
-            order.args.iter().chain(&order.job_dir).try_for_each(|argument| mirror.fetch(argument))?;
-        }
-        let copies = mirror.as_ref().map(|mirror| mirror.local.folder.clone());
-        let outcome = self.attempts(&prepared, copies.as_deref());
-        let job_dir = order
-            .job_dir
-            .as_ref()
-            .map(|folder| prepared.folder.join(order.buckets.translate(folder, copies.as_deref())));
-        if outcome.is_ok()
-            && lacks_evaluator
-            && job_dir.is_some_and(|folder| !folder.join("eval").exists() && !folder.join("export").exists())
-        {
-            self.warn("the job wrote no eval/ and no export/, because it had no evaluator. Run it again with one: it will go on from its checkpoint".into());
-        }
+        self.ask(|site, errand| site.prepare(errand))?;
+        let outcome = match &self.order.study {
+            Some(study) => self.conduct(study),
+            None => self.attempts(),
+        };
         // What a failed job wrote is worth having too.
-        match mirror.as_mut().map_or(Ok(()), Mirror::send_back) {
-            Ok(()) => drop(copies.map(|copies| Storage::default().remove(&copies))),
-            Err(cause) if outcome.is_ok() => {
-                return Err(cause
-                    .at(format!("the job's results are only in {}", self.scratch.join("buckets").display()))
-                    .into());
-            }
+        match self.site.finish() {
+            Err(cause) if outcome.is_ok() => return Err(cause.into()),
             Err(cause) => self.warn(format!("the job's files were not uploaded: {cause}")),
+            Ok(()) => {}
         }
         outcome
     }
@@ -125,11 +123,17 @@ pub fn run_in_folder(
         }
     });
     let (scratch, report) = (folder.0.join("run"), |status: &Status| drop(folder.write_status(status)));
+    let usage = Mutex::new(usage::Writer::open(&folder.usage())?);
+    let site: Box<dyn Site> = match &order.ray {
+        Some(ray) => Box::new(RaySite::new(ray, &order.marker, own_command)),
+        None => Box::new(Local::new(&order.marker, scratch.clone(), own_command)),
+    };
     let mut run = Run {
         order: &order,
-        site: &mut Machine::new(&order.marker, scratch.join("evidence")),
-        own_command,
-        scratch,
+        site,
+        observe: &|task, used, limit| {
+            usage.lock().unwrap_or_else(PoisonError::into_inner).add(task, used, limit)
+        },
         sink,
         status: Status {
             state: State::Preparing,
@@ -142,7 +146,7 @@ pub fn run_in_folder(
     };
     report(&run.status);
     if earlier.is_some() {
-        sweep(&order.marker);
+        crate::sweep(&order.marker, order.ray.as_ref());
         run.warn("the process that watched the job was lost, as when the machine restarts".into());
     }
     run.finish();
@@ -155,8 +159,8 @@ pub fn run_in_folder(
         "INFO",
         &format!("Job {} has ended as {}.", order.id, format!("{:?}", run.status.state).to_uppercase()),
     );
-    for spent in ["environment", "evidence", "hooks"] {
-        let _ = Storage::default().remove(&run.scratch.join(spent));
+    for spent in ["run/environment", "run/evidence", "run/hooks", "input/model"] {
+        let _ = Storage::default().remove(&folder.0.join(spent));
     }
     folder.write_status(&Status { end_time: Some(crate::now()), ..run.status })
 }
@@ -181,12 +185,10 @@ pub fn run_here(
             std::io::stderr().write_all(line.as_bytes())
         };
     });
-    let site = &mut Machine::new(&order.marker, scratch.join("evidence"));
     let mut run = Run {
         order,
-        site,
-        own_command,
-        scratch: scratch.to_owned(),
+        site: Box::new(Local::new(&order.marker, scratch.to_owned(), own_command)),
+        observe: &|_, _, _| {},
         sink,
         status: Status::default(),
         report: &|_| {},

@@ -1,8 +1,11 @@
 //! The Pythons that trainers run under: estimo's own recipes, and those that the settings name.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use estimo_error::{Error, Result, quoted};
+use estimo_storage::Storage;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -34,11 +37,10 @@ const RECIPES: [Recipe; 8] = [
         conda: &[],
         pip: &["tensorflow==1.15.5", "protobuf<3.21", "pandas"],
     },
-    // Python 2 has no stacks for a crash or a hang without it.
     Recipe {
         versions: &["1.4"],
         python: "2.7",
-        conda: &["faulthandler"],
+        conda: &[],
         pip: &["tensorflow==1.4.1", "protobuf<3.18", "pandas"],
     },
     Recipe {
@@ -99,7 +101,68 @@ impl Build {
     }
 }
 
+pub fn words<const N: usize>(program: &Path, rest: [&str; N]) -> Vec<OsString> {
+    [program.into()].into_iter().chain(rest.map(Into::into)).collect()
+}
+
 impl Runtime {
+    /// Builds it, unless that has been done. `run` takes a purpose, which completes "could not", and a command.
+    pub fn make_ready<E: From<Error>>(
+        &self,
+        say: &dyn Fn(&str),
+        check_stop: &dyn Fn() -> Result<(), E>,
+        run: &mut dyn FnMut(&str, Vec<OsString>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some(build) = self.build.as_ref().filter(|build| !build.ready_mark().exists()) else {
+            return Ok(());
+        };
+        let (storage, mut lock) = (Storage::default(), build.folder.clone().into_os_string());
+        lock.push(".lock");
+        let opened = std::fs::create_dir_all(build.folder.parent().unwrap_or(&build.folder))
+            .and_then(|()| File::create(&lock));
+        let lock = opened.map_err(|cause| Error::io("create", Path::new(&lock), cause))?;
+        while lock.try_lock().is_err() {
+            check_stop()?;
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        if build.ready_mark().exists() {
+            return Ok(());
+        }
+        let purpose = format!("build the runtime {} with Python {}", self.version, self.python_version);
+        say(&format!(
+            "building the runtime {} in {}; this is done once, and takes a few minutes",
+            self.version,
+            build.folder.display()
+        ));
+        storage.remove(&build.folder)?;
+        let python = format!("python={}", self.python_version);
+        let mut conda = words(
+            Path::new("micromamba"),
+            ["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", &python, "pip"],
+        );
+        conda.extend(
+            build.conda.iter().map(Into::into).chain(["--prefix".into(), build.folder.clone().into()]),
+        );
+        run(&purpose, conda)?;
+        let mut pip = words(
+            &self.python,
+            ["-s", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--prefer-binary"],
+        );
+        pip.extend(build.pip.iter().map(Into::into));
+        run(&purpose, pip)?;
+        Ok(storage.put_bytes(&build.ready_mark(), b"")?)
+    }
+
+    /// For a machine that does not have the cache that it was chosen for.
+    pub fn move_to_own_cache(&mut self) {
+        if let Some(build) =
+            self.build.as_mut().filter(|build| !build.folder.parent().is_some_and(Path::exists))
+        {
+            build.folder = cache_folder().join(build.folder.file_name().unwrap_or_default());
+            self.python = build.folder.join("bin/python");
+        }
+    }
+
     pub fn is_paddle(&self) -> bool {
         self.version.to_lowercase().starts_with("paddle")
     }
@@ -118,11 +181,12 @@ pub fn cache_folder() -> PathBuf {
     cache.unwrap_or_else(std::env::temp_dir).join("estimo/runtimes")
 }
 
-fn is_on_path(program: &str) -> bool {
+pub fn find_micromamba() -> Option<PathBuf> {
     std::env::var_os("PATH")
         .iter()
         .flat_map(std::env::split_paths)
-        .any(|folder| folder.join(program).is_file())
+        .map(|folder| folder.join("micromamba"))
+        .find(|file| file.is_file())
 }
 
 /// Either version may be left open. A named runtime comes before a recipe.
@@ -130,7 +194,7 @@ pub fn choose_runtime(
     version: Option<&str>,
     python: Option<&str>,
     named: &[NamedRuntime],
-    cache: &std::path::Path,
+    cache: &Path,
 ) -> Result<Runtime> {
     let own = named.iter().map(|one| {
         let runtime = Runtime {
@@ -166,7 +230,7 @@ pub fn choose_runtime(
             recipe.versions,
         )
     });
-    let can_build = is_on_path("micromamba");
+    let can_build = find_micromamba().is_some();
     let all = own
         .chain(built)
         .filter(|(runtime, _)| {

@@ -1,18 +1,18 @@
 //! One attempt at a job: its replicas start together, are watched, and end together.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use estimo_error::{Error, Result, human_bytes};
 use itertools::Itertools;
+use serde_json::Value;
 
-use crate::diagnosis::{Diagnosis, Evidence, Memory, explain, explain_stall};
+use crate::diagnosis::{Diagnosis, Memory};
 use crate::launch::Cluster;
-use crate::order::{Order, Role};
+use crate::order::{Order, Program, Role};
 use crate::output::{Output, Sink, say};
-use crate::prepare::Prepared;
-use crate::site::{Exit, Handle, Site};
-use crate::{OwnCommand, State, Status};
+use crate::site::{Ending, Errand, Exit, Handle, Place, Question, Site, Usage};
+use crate::{State, Status};
 
 const TICK: Duration = Duration::from_millis(25);
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(200);
@@ -25,27 +25,14 @@ const WAIT_FOR_EVALUATOR: Duration = Duration::from_secs(1800);
 const EVALUATOR_IS_IDLE: &str = "No new checkpoint ready for evaluation";
 const MOST_WARNINGS: usize = 20;
 
-pub enum Ending {
-    Failed(Box<Diagnosis>),
-    Cancelled,
-    OutOfTime,
-}
-
-impl From<Error> for Ending {
-    fn from(cause: Error) -> Self {
-        Self::Failed(Box::new(cause.into()))
-    }
-}
-
 pub struct Run<'a> {
     pub order: &'a Order,
-    pub site: &'a mut dyn Site,
-    pub own_command: &'a OwnCommand,
-    /// For the files of this job that nobody needs once it has ended.
-    pub scratch: PathBuf,
+    pub site: Box<dyn Site>,
     pub sink: Sink,
     pub status: Status,
     pub report: &'a dyn Fn(&Status),
+    /// Takes a task's name, its usage and its limit of memory.
+    pub observe: &'a (dyn Fn(&str, &Usage, u64) + Sync),
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
@@ -76,6 +63,31 @@ fn newest_change(folder: &Path, depth: usize) -> Option<SystemTime> {
     folder.read_dir().ok()?.flatten().take(10_000).filter_map(change).max()
 }
 
+fn check_stop(
+    order: &Order,
+    start_time: Option<&str>,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<(), Ending> {
+    match start_time
+        .and_then(|time| time.parse::<jiff::Timestamp>().ok())
+        .zip(order.policy.max_running_seconds)
+    {
+        _ if is_cancelled() => Err(Ending::Cancelled),
+        Some((started, limit)) if jiff::Timestamp::now().duration_since(started).as_secs_f64() > limit => {
+            Err(Ending::OutOfTime)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A shard of batch prediction prints its counts last.
+fn predicted(replicas: &[Watched]) -> Option<[u64; 2]> {
+    replicas.iter().try_fold([0, 0], |[good, bad], replica| {
+        let counts: Value = serde_json::from_str(replica.output.printed().tails[0].back()?).ok()?;
+        Some([good + counts["predictionCount"].as_u64()?, bad + counts["errorCount"].as_u64()?])
+    })
+}
+
 impl Run<'_> {
     pub fn say(&self, severity: &'static str, text: &str) {
         say(&self.sink, severity, text);
@@ -89,36 +101,18 @@ impl Run<'_> {
     }
 
     pub fn check_stop(&self) -> Result<(), Ending> {
-        let started = self.status.start_time.as_ref().and_then(|time| time.parse::<jiff::Timestamp>().ok());
-        match started.zip(self.order.policy.max_running_seconds) {
-            _ if (self.is_cancelled)() => Err(Ending::Cancelled),
-            Some((started, limit))
-                if jiff::Timestamp::now().duration_since(started).as_secs_f64() > limit =>
-            {
-                Err(Ending::OutOfTime)
-            }
-            _ => Ok(()),
-        }
+        check_stop(self.order, self.status.start_time.as_deref(), self.is_cancelled)
     }
 
-    /// Waits for the last lines, though not for a child that holds a stream open.
-    pub fn finish_output<'o>(&self, outputs: impl IntoIterator<Item = &'o Output>) {
-        let started = Instant::now();
-        for output in outputs {
-            while output.printed().open_streams > 0 && started.elapsed() < Duration::from_secs(2) {
-                std::thread::sleep(Duration::from_millis(2));
-            }
-        }
+    /// Gives the site work that takes a while.
+    pub fn ask<T>(&mut self, work: impl FnOnce(&mut dyn Site, Errand) -> T) -> T {
+        let check_stop = &|| check_stop(self.order, self.status.start_time.as_deref(), self.is_cancelled);
+        work(&mut *self.site, Errand { order: self.order, sink: &self.sink, check_stop })
     }
 
-    pub fn attempt(&mut self, prepared: &Prepared, mirror: Option<&Path>) -> Result<(), Ending> {
+    pub fn attempt(&mut self, places: &[Place]) -> Result<(), Ending> {
         let order = self.order;
-        let cluster = Cluster {
-            order,
-            prepared,
-            addresses: self.site.addresses(order.replicas.len(), order.start_port)?,
-            mirror,
-        };
+        let cluster = Cluster { order, places };
         let mut replicas = Vec::new();
         let mut start = || {
             for (at, replica) in order.replicas.iter().enumerate() {
@@ -139,12 +133,14 @@ impl Run<'_> {
             self.status.state = State::Running;
             self.status.start_time.get_or_insert_with(crate::now);
             (self.report)(&self.status);
-            let job_dir = order
-                .job_dir
-                .as_ref()
-                .map(|folder| prepared.folder.join(order.buckets.translate(folder, mirror)));
-            self.watch(&mut replicas, prepared, job_dir.as_deref())
+            let job_dir = order.job_dir.as_ref().map(|folder| self.site.visible(order, folder));
+            self.watch(&mut replicas, job_dir.as_deref())
         });
+        if let (Program::Prediction { .. }, Ok(())) = (&order.program, &outcome) {
+            self.status.predicted = predicted(&replicas);
+        }
+        // For the last that a trial has reported.
+        self.measure(&mut replicas);
         // One that is short of memory must not go on growing.
         let is_urgent = replicas.iter().any(|replica| replica.memory.was_stopped);
         self.site.stop_all(if is_urgent {
@@ -152,33 +148,31 @@ impl Run<'_> {
         } else {
             Duration::from_secs_f64(order.policy.grace_seconds)
         });
-        self.finish_output(replicas.iter().map(|replica| &replica.output));
+        replicas.iter().for_each(|replica| replica.output.finish());
         outcome
     }
 
-    fn watch(
-        &mut self,
-        replicas: &mut [Watched],
-        prepared: &Prepared,
-        job_dir: Option<&Path>,
-    ) -> Result<(), Ending> {
+    fn watch(&mut self, replicas: &mut [Watched], job_dir: Option<&Path>) -> Result<(), Ending> {
         let (mut sampled, mut stillness) =
             (None::<Instant>, Stillness { lines: 0, since: Instant::now(), has_warned: false });
         let (mut failures, mut evaluator_lines) = (Vec::<(Diagnosis, Instant)>::new(), None);
         loop {
             self.check_stop()?;
+            self.site.check()?;
             if sampled.is_none_or(|time| time.elapsed() >= BETWEEN_SAMPLES) {
-                self.sample(replicas, prepared)?;
+                self.sample(replicas)?;
                 sampled = Some(Instant::now());
             }
             let is_done = matches!(replicas[0].exit, Some((Exit::Status(0), _)));
             for replica in replicas.iter_mut().filter(|replica| replica.exit.is_none()) {
                 replica.exit = self.site.exit(replica.process).map(|exit| (exit, Instant::now()));
                 if let Some((exit, time)) = replica.exit.filter(|(exit, _)| *exit != Exit::Status(0)) {
-                    self.finish_output([&replica.output]);
-                    let diagnosis = explain(&self.evidence(replica, prepared, Some(exit)));
+                    replica.output.finish();
+                    let diagnosis = self.explain(replica, Question::Failure(Some(exit)));
                     // A worker is bound to lose a chief that has finished.
-                    if !(is_done && diagnosis.lost_a_peer) {
+                    if self.can_spare(replica.role, exit) {
+                        self.warn(format!("the job goes on with one replica less. {diagnosis}"));
+                    } else if !(is_done && diagnosis.lost_a_peer) {
                         failures.push((diagnosis, time));
                     }
                 }
@@ -200,7 +194,7 @@ impl Run<'_> {
                     return Ok(());
                 }
                 Some(_) => {}
-                None => self.check_progress(replicas, prepared, job_dir, &mut stillness),
+                None => self.check_progress(replicas, job_dir, &mut stillness),
             }
             std::thread::sleep(TICK);
         }
@@ -231,36 +225,38 @@ impl Run<'_> {
                 return true;
             }
         }
-        running(Role::Worker).is_none() || since.elapsed() >= WAIT_FOR_WORKERS
+        running(Role::Worker).is_none()
+            || since.elapsed() >= WAIT_FOR_WORKERS
+                && !matches!(self.order.program, Program::Prediction { .. })
     }
 
-    fn evidence<'e>(
-        &'e mut self,
-        replica: &'e Watched,
-        prepared: &'e Prepared,
-        exit: Option<Exit>,
-    ) -> Evidence<'e> {
-        let stacks = if exit.is_none() { self.site.stacks(replica.process) } else { String::new() };
-        Evidence::new(
-            self.order,
-            prepared,
-            &replica.output,
-            exit,
-            &replica.memory,
-            self.site.remains(replica.process),
-            &stacks,
-        )
+    /// estimo's chief gives a killed worker's rows to the others, unless it held a shard.
+    fn can_spare(&self, role: Role, exit: Exit) -> bool {
+        matches!((&self.order.program, exit), (Program::Spec { .. }, Exit::Signal(_)))
+            && (role == Role::Evaluator || role == Role::Worker && self.order.count(Role::Ps) > 0)
     }
 
-    /// Fails the replica that is over its limit, or the largest if all are over the job's.
-    fn sample(&mut self, replicas: &mut [Watched], prepared: &Prepared) -> Result<(), Ending> {
+    fn explain(&mut self, replica: &Watched, question: Question) -> Diagnosis {
+        self.site.explain(self.order, replica.process, &replica.output, &replica.memory, question)
+    }
+
+    fn measure(&mut self, replicas: &mut [Watched]) -> Vec<Usage> {
         let usages = self
             .site
             .usage(&replicas.iter().map(|replica| (replica.process, replica.memory.limit)).collect_vec());
-        for (replica, usage) in replicas.iter_mut().zip(&usages).filter(|(_, usage)| usage.memory_bytes > 0) {
-            replica.memory.add(usage.memory_bytes);
-            replica.cores = 0.8 * replica.cores + 0.2 * usage.cores;
+        for (replica, usage) in replicas.iter_mut().zip(&usages) {
+            (self.observe)(&replica.output.task, usage, replica.memory.limit);
+            if usage.memory_bytes > 0 {
+                replica.memory.add(usage.memory_bytes);
+                replica.cores = 0.8 * replica.cores + 0.2 * usage.cores;
+            }
         }
+        usages
+    }
+
+    /// Fails the replica that is over its limit, or the largest if all are over the job's.
+    fn sample(&mut self, replicas: &mut [Watched]) -> Result<(), Ending> {
+        let usages = self.measure(replicas);
         let (sizes, shared) = (usages.iter().map(|usage| usage.memory_bytes), self.order.policy.memory_bytes);
         let over = sizes.clone().zip(&*replicas).position(|(size, replica)| size > replica.memory.limit);
         let Some(at) = over.or_else(|| sizes.clone().position_max().filter(|_| sizes.sum::<u64>() > shared))
@@ -268,7 +264,7 @@ impl Run<'_> {
             return Ok(());
         };
         replicas[at].memory.was_stopped = true;
-        let mut diagnosis = explain(&self.evidence(&replicas[at], prepared, None));
+        let mut diagnosis = self.explain(&replicas[at], Question::Failure(None));
         diagnosis.evidence.extend(
             over.is_none()
                 .then(|| format!("the replicas together passed the job's {}", human_bytes(shared.into()))),
@@ -277,13 +273,7 @@ impl Run<'_> {
     }
 
     /// A new step shows as output, or as a change in the job's folder.
-    fn check_progress(
-        &mut self,
-        replicas: &[Watched],
-        prepared: &Prepared,
-        job_dir: Option<&Path>,
-        stillness: &mut Stillness,
-    ) {
+    fn check_progress(&mut self, replicas: &[Watched], job_dir: Option<&Path>, stillness: &mut Stillness) {
         let (lines, limit) = (
             replicas.iter().map(|replica| replica.output.printed().new_lines).sum(),
             self.order.policy.stall_seconds,
@@ -307,7 +297,7 @@ impl Run<'_> {
             .filter(|replica| replica.exit.is_some())
             .map(|replica| &replica.output.task)
             .join(", ");
-        let mut diagnosis = explain_stall(&self.evidence(&replicas[0], prepared, None), replicas[0].cores);
+        let mut diagnosis = self.explain(&replicas[0], Question::Stall { cores: replicas[0].cores });
         diagnosis.evidence.extend(
             (!gone.is_empty())
                 .then(|| format!("{gone} has ended with status 0, and may be what it waits for")),

@@ -1,9 +1,9 @@
-//! A client of the platform, for `estimo jobs`.
+//! A client of the platform, for the commands that gcloud has too.
 
 use std::path::Path;
-use std::time::Duration;
 
 use estimo::{Error, ErrorKind, Result};
+use estimo_jobs::http;
 use reqwest::blocking::{Body, RequestBuilder};
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
@@ -13,12 +13,13 @@ use crate::{URL_FILE, default_state_folder, read_token};
 pub struct Client {
     url: Url,
     token: String,
+    /// Whether it is the default state folder's, and so sees this machine's files.
+    pub is_own: bool,
     http: reqwest::blocking::Client,
 }
 
 impl Client {
     /// Of `ESTIMO_URL` and `ESTIMO_TOKEN`, or else of the default state folder.
-    #[allow(deprecated, reason = "see the choice of ring in estimo-storage")]
     pub fn find() -> Result<Self> {
         let (state, variable) =
             (default_state_folder(), |name| std::env::var(name).ok().filter(|value| !value.is_empty()));
@@ -27,8 +28,7 @@ impl Client {
             Error::new(ErrorKind::Io, format!("no platform has run in {}", state.display()))
                 .with_hint("start one with `estimo platform`, or set ESTIMO_URL and ESTIMO_TOKEN")
         })?;
-        let url = Url::parse(&if text.contains("://") { text.clone() } else { format!("http://{text}") })
-            .map_err(|cause| Error::spec(format!("the platform's URL is wrong: {cause}")))?;
+        let url = http::url(&text)?;
         // This machine's token is not for any other server.
         let is_own =
             own.is_some_and(|own| own == text.trim_end_matches('/').replace("localhost", "127.0.0.1"));
@@ -40,16 +40,7 @@ impl Client {
                     .with_hint("set it to the file `token` in that platform's state folder"));
             }
         };
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder =
-            reqwest::blocking::Client::builder().timeout(None).connect_timeout(Duration::from_secs(10));
-        // Plain HTTP needs no certificates, which a small container may lack.
-        let builder = if url.scheme() == "http" { builder.no_proxy().tls_certs_only([]) } else { builder };
-        Ok(Self {
-            url,
-            token,
-            http: builder.build().map_err(|cause| Error::new(ErrorKind::Resources, cause.to_string()))?,
-        })
+        Ok(Self { http: http::client(&url)?, url, token, is_own })
     }
 
     fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
@@ -60,18 +51,10 @@ impl Client {
     }
 
     fn send(&self, request: RequestBuilder) -> Result<Value> {
-        let (status, text) =
-            request.send().and_then(|reply| Ok((reply.status(), reply.text()?))).map_err(|cause| {
-                let root =
-                    std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| cause.source())
-                        .last()
-                        .map(ToString::to_string);
-                Error::new(
-                    ErrorKind::Io,
-                    format!("cannot reach the platform at {}: {}", self.url, root.unwrap_or_default()),
-                )
+        let (status, text) = http::send(request).map_err(|cause| {
+            Error::new(ErrorKind::Io, format!("cannot reach the platform at {}: {cause}", self.url))
                 .with_hint("start it with `estimo platform`")
-            })?;
+        })?;
         match serde_json::from_str::<Value>(&text) {
             Ok(answer) if status.is_success() => Ok(answer),
             answer => Err(Error::spec(
@@ -82,30 +65,41 @@ impl Client {
         }
     }
 
-    fn jobs(&self, method: Method, job: Option<&str>, query: &[(&str, &str)], body: &Value) -> Result<Value> {
-        let request =
-            self.request(method, &[&["v1", "projects", "default", "jobs"], job.as_slice()].concat(), query);
-        self.send(if body.is_null() { request } else { request.body(body.to_string()) })
+    /// For a path below the project's.
+    fn call(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, &str)],
+        body: Option<String>,
+    ) -> Result<Value> {
+        let request = self.request(method, &[&["v1", "projects", "default"], path].concat(), query);
+        self.send(body.into_iter().fold(request, RequestBuilder::body))
     }
 
-    pub fn submit(&self, job: &Value) -> Result<Value> {
-        self.jobs(Method::POST, None, &[], job)
+    pub fn get(&self, path: &[&str]) -> Result<Value> {
+        self.call(Method::GET, path, &[], None)
     }
 
-    pub fn describe(&self, id: &str) -> Result<Value> {
-        self.jobs(Method::GET, Some(id), &[], &Value::Null)
+    pub fn page(&self, path: &[&str], token: &str) -> Result<Value> {
+        self.call(Method::GET, path, &[("pageSize", "100"), ("pageToken", token)], None)
     }
 
-    pub fn page(&self, token: &str) -> Result<Value> {
-        self.jobs(Method::GET, None, &[("pageSize", "100"), ("pageToken", token)], &Value::Null)
+    pub fn post(&self, path: &[&str], body: impl ToString) -> Result<Value> {
+        self.call(Method::POST, path, &[], Some(body.to_string()))
     }
 
-    pub fn cancel(&self, id: &str) -> Result<()> {
-        self.jobs(Method::POST, Some(&format!("{id}:cancel")), &[], &json!({})).map(drop)
+    pub fn delete(&self, path: &[&str]) -> Result<Value> {
+        self.call(Method::DELETE, path, &[], None)
     }
 
-    pub fn set_labels(&self, id: &str, labels: &Value) -> Result<Value> {
-        self.jobs(Method::PATCH, Some(id), &[("updateMask", "labels")], &json!({"labels": labels}))
+    /// Replaces the members that `changes` has.
+    pub fn update(&self, path: &[&str], changes: &Value) -> Result<Value> {
+        let mask = Vec::from_iter(
+            changes.as_object().into_iter().flat_map(|members| members.keys().map(String::as_str)),
+        )
+        .join(",");
+        self.call(Method::PATCH, path, &[("updateMask", &mask)], Some(changes.to_string()))
     }
 
     /// A page of the entries after the one with the id `after`.

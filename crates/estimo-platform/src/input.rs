@@ -1,4 +1,4 @@
-//! A job as people write it, to its plain form. gcloud passes a `config.yaml` on unchecked.
+//! A job, a model or a version as people write it, to its plain form. gcloud passes a `config.yaml` on unchecked.
 
 use std::path::Path;
 
@@ -19,8 +19,9 @@ enum Kind {
     Word,
     /// A whole number, which travels as text.
     Count,
+    Number,
     Flag,
-    Texts,
+    List(&'static Kind),
     Duration,
     Object(&'static [(&'static str, Kind)]),
     /// It is kept as it stands.
@@ -29,31 +30,70 @@ enum Kind {
 
 use Kind::*;
 
+const TEXTS: Kind = List(&Text);
+
 const CONFIG: Kind = Object(&[
     ("acceleratorConfig", Object(&[("count", Count), ("type", Word)])),
     ("imageUri", Text),
-    ("containerCommand", Texts),
-    ("containerArgs", Texts),
+    ("containerCommand", TEXTS),
+    ("containerArgs", TEXTS),
     ("tpuTfVersion", Text),
     ("diskConfig", Any),
 ]);
 
 #[rustfmt::skip]
 const TRAINING_INPUT: Kind = Object(&[
-    ("packageUris", Texts), ("pythonModule", Text), ("args", Texts), ("jobDir", Text), ("region", Text),
+    ("packageUris", TEXTS), ("pythonModule", Text), ("args", TEXTS), ("jobDir", Text), ("region", Text),
     ("runtimeVersion", Text), ("pythonVersion", Text), ("scaleTier", Word), ("useChiefInTfConfig", Flag),
     ("masterType", Text), ("masterConfig", CONFIG),
     ("workerType", Text), ("workerCount", Count), ("workerConfig", CONFIG),
     ("parameterServerType", Text), ("parameterServerCount", Count), ("parameterServerConfig", CONFIG),
     ("evaluatorType", Text), ("evaluatorCount", Count), ("evaluatorConfig", CONFIG),
     ("scheduling", Object(&[("maxRunningTime", Duration), ("maxWaitTime", Duration), ("priority", Any)])),
-    ("hyperparameters", Any), ("serviceAccount", Text), ("network", Text), ("encryptionConfig", Any), ("enableWebAccess", Flag),
+    ("hyperparameters", HYPERPARAMETERS), ("serviceAccount", Text), ("network", Text), ("encryptionConfig", Any), ("enableWebAccess", Flag),
     // estimo's own.
     ("spec", Text), ("specFolder", Text), ("submittedFrom", Text),
 ]);
 
-const JOB: Kind =
-    Object(&[("jobId", Text), ("labels", Any), ("trainingInput", TRAINING_INPUT), ("predictionInput", Any)]);
+#[rustfmt::skip]
+const HYPERPARAMETERS: Kind = Object(&[
+    ("goal", Word), ("hyperparameterMetricTag", Text), ("algorithm", Word), ("resumePreviousJobId", Text),
+    ("maxTrials", Number), ("maxParallelTrials", Number), ("maxFailedTrials", Number), ("enableTrialEarlyStopping", Flag),
+    ("params", List(&Object(&[
+        ("parameterName", Text), ("type", Word), ("scaleType", Word), ("minValue", Number), ("maxValue", Number),
+        ("categoricalValues", List(&Any)), ("discreteValues", List(&Number)),
+    ]))),
+]);
+
+#[rustfmt::skip]
+const PREDICTION_INPUT: Kind = Object(&[
+    ("modelName", Text), ("versionName", Text), ("uri", Text), ("inputPaths", TEXTS), ("outputPath", Text),
+    ("dataFormat", Word), ("outputDataFormat", Word), ("signatureName", Text), ("maxWorkerCount", Count),
+    ("region", Text), ("runtimeVersion", Text), ("batchSize", Count),
+    // estimo's own.
+    ("keys", TEXTS),
+]);
+
+#[rustfmt::skip]
+const MODEL: Kind = Object(&[
+    ("name", Text), ("description", Text), ("labels", Any), ("regions", TEXTS), ("etag", Text),
+    ("onlinePredictionLogging", Flag), ("onlinePredictionConsoleLogging", Flag),
+]);
+
+#[rustfmt::skip]
+const VERSION: Kind = Object(&[
+    ("name", Text), ("description", Text), ("labels", Any), ("deploymentUri", Text), ("framework", Word), ("etag", Text),
+    ("predictionClass", Text), ("packageUris", TEXTS), ("runtimeVersion", Text), ("pythonVersion", Text),
+    ("machineType", Text), ("autoScaling", Any), ("manualScaling", Any), ("acceleratorConfig", Any), ("serviceAccount", Text),
+    ("container", Any), ("routes", Any), ("explanationConfig", Any), ("requestLoggingConfig", Any),
+]);
+
+const JOB: Kind = Object(&[
+    ("jobId", Text),
+    ("labels", Any),
+    ("trainingInput", TRAINING_INPUT),
+    ("predictionInput", PREDICTION_INPUT),
+]);
 
 /// Of a duration such as `7200s`.
 pub fn seconds(value: &Value) -> Option<f64> {
@@ -78,6 +118,14 @@ fn plain(value: &Value, kind: Kind, place: &str) -> Result<Value> {
             .ok_or_else(|| wrong("a whole number"))?
             .to_string()
             .into(),
+        Number => match text()
+            .ok()
+            .and_then(|text| text.trim().parse::<f64>().ok())
+            .filter(|number| number.is_finite())
+        {
+            Some(number) if number.fract() == 0.0 && number.abs() < 1e15 => (number as i64).into(),
+            number => number.ok_or_else(|| wrong("a number"))?.into(),
+        },
         Flag => text()
             .ok()
             .and_then(|text| text.to_lowercase().parse::<bool>().ok())
@@ -86,11 +134,11 @@ fn plain(value: &Value, kind: Kind, place: &str) -> Result<Value> {
         Duration => Some(json!(format!("{}s", text()?.trim_end_matches('s'))))
             .filter(|time| seconds(time).is_some())
             .ok_or_else(|| wrong("seconds, as in `7200s`"))?,
-        Texts => value
+        List(kind) => value
             .as_array()
             .ok_or_else(|| wrong("a list"))?
             .iter()
-            .map(|item| plain(item, Text, place))
+            .map(|item| plain(item, *kind, place))
             .collect::<Result<_>>()?,
         Object(keys) => {
             let (mut members, folded) = (Map::new(), |key: &str| key.to_lowercase().replace(['_', '-'], ""));
@@ -129,15 +177,52 @@ pub fn plain_labels(labels: &Value) -> Result<Value> {
 }
 
 /// Keys in camel case, enums in capitals, and counts as text. An unknown key is refused.
-pub fn plain_job(job: &Value) -> Result<Value> {
-    let mut job = plain(job, JOB, "job")?;
-    if let Some(labels) = job.get_mut("labels") {
+fn plain_resource(resource: &Value, kind: Kind, name: &str) -> Result<Value> {
+    let mut resource = plain(resource, kind, name)?;
+    if let Some(labels) = resource.get_mut("labels") {
         *labels = plain_labels(labels)?;
     }
-    if job["trainingInput"].to_string().len() > MOST_TEXT {
-        return Err(Error::spec(format!("`trainingInput` is over the limit of {MOST_TEXT} bytes")));
+    if resource.to_string().len() > MOST_TEXT {
+        return Err(Error::spec(format!("the {name} is over the limit of {MOST_TEXT} bytes")));
     }
-    Ok(job)
+    Ok(resource)
+}
+
+pub fn plain_job(job: &Value) -> Result<Value> {
+    plain_resource(job, JOB, "job")
+}
+
+pub fn plain_model(model: &Value) -> Result<Value> {
+    plain_resource(model, MODEL, "model")
+}
+
+pub fn plain_version(version: &Value) -> Result<Value> {
+    plain_resource(version, VERSION, "version")
+}
+
+pub fn texts(list: &Value) -> Vec<String> {
+    list.as_array().into_iter().flatten().filter_map(|item| Some(item.as_str()?.to_owned())).collect()
+}
+
+pub fn is_identifier(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+        && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+}
+
+/// `kind` is what it is the name of.
+pub fn checked_name(kind: &str, name: &Value) -> Result<String> {
+    let name = name.as_str().unwrap_or_default();
+    match name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.is_ascii()
+        && is_identifier(name)
+        && name.len() <= 128
+    {
+        true => Ok(name.to_owned()),
+        false => Err(Error::spec(format!(
+            "a {kind} cannot be called {}: a name starts with a letter, and has at most 128 letters, digits and `_`",
+            quoted(name)
+        ))),
+    }
 }
 
 /// As `TF_CONFIG` has it.
@@ -159,25 +244,41 @@ pub fn in_snake_case(value: &Value) -> Value {
     )
 }
 
-/// A `config.yaml`, in its plain form.
+/// Read as numbers, 1.10 and 1.1 would be one version.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versions {
+    #[serde(alias = "training_input")]
+    training_input: Option<Box<Versions>>,
+    #[serde(alias = "runtime_version")]
+    runtime_version: Option<String>,
+    #[serde(alias = "python_version")]
+    python_version: Option<String>,
+}
+
+impl Versions {
+    fn write(self, resource: &mut Value) {
+        for (key, version) in
+            [("runtimeVersion", self.runtime_version), ("pythonVersion", self.python_version)]
+        {
+            version.into_iter().for_each(|version| resource[key] = version.into());
+        }
+        self.training_input.into_iter().for_each(|inner| inner.write(&mut resource["trainingInput"]));
+    }
+}
+
+fn read_plain(path: &Path, plain: fn(&Value) -> Result<Value>) -> Result<Value> {
+    let mut resource =
+        plain(&read_yaml::<Map<String, Value>>(path)?.into()).map_err(|cause| cause.at(path.display()))?;
+    read_yaml::<Versions>(path)?.write(&mut resource);
+    Ok(resource)
+}
+
+/// A job's `config.yaml`, in its plain form.
 pub fn read_config(path: &Path) -> Result<Value> {
-    /// Read as numbers, 1.10 and 1.1 would be one version.
-    #[derive(Default, Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Versions {
-        #[serde(alias = "training_input")]
-        training_input: Option<Box<Versions>>,
-        #[serde(alias = "runtime_version")]
-        runtime_version: Option<String>,
-        #[serde(alias = "python_version")]
-        python_version: Option<String>,
-    }
-    let mut job = plain_job(&read_yaml::<Map<String, Value>>(path)?.into())
-        .map_err(|cause| cause.at(path.display()))?;
-    let Versions { runtime_version, python_version, .. } =
-        *read_yaml::<Versions>(path)?.training_input.unwrap_or_default();
-    for (key, version) in [("runtimeVersion", runtime_version), ("pythonVersion", python_version)] {
-        version.into_iter().for_each(|version| job["trainingInput"][key] = version.into());
-    }
-    Ok(job)
+    read_plain(path, plain_job)
+}
+
+pub fn read_version_config(path: &Path) -> Result<Value> {
+    read_plain(path, plain_version)
 }

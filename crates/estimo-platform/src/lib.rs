@@ -1,12 +1,17 @@
 //! Internal to estimo: a self-hosted ML Engine.
 
 mod api;
+mod batch;
 pub mod client;
+mod deploy;
 mod input;
 mod machines;
+mod models;
 mod queue;
+mod room;
 mod settings;
 mod store;
+mod study;
 mod submit;
 
 use std::ffi::OsString;
@@ -18,15 +23,36 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use estimo::{Error, ErrorKind, Result, Stop};
+use estimo_jobs::ray::Resources;
 use estimo_jobs::{JobFolder, unique_name};
+use estimo_serve::embedded::Predictions;
 use estimo_serve::{Limits, Log};
 use estimo_storage::Storage;
-pub use input::read_config;
+pub use input::{read_config, read_version_config};
 pub use settings::{Settings, default_state_folder};
 use store::Store;
 
 const TOKEN_FILE: &str = "token";
 const URL_FILE: &str = "url";
+/// They would tell a trainer of a token, or lead it to another Python's packages.
+const WITHHELD: [&str; 8] = [
+    "ESTIMO_TOKEN",
+    "ESTIMO_SERVE_TOKEN",
+    "ESTIMO_STATE_DIR",
+    "CLOUDSDK_AUTH_ACCESS_TOKEN",
+    "RAY_AUTH_TOKEN",
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "TF_CONFIG",
+];
+/// Those of `estimo serve` by default.
+const PREDICTION_LIMITS: Limits = Limits {
+    body_bytes: 16 << 20,
+    instances: 100_000,
+    time: Duration::from_secs(30),
+    connections: 1024,
+    waiting: 128,
+};
 
 struct Platform {
     folder: PathBuf,
@@ -39,11 +65,22 @@ struct Platform {
     storage: Storage,
     own_command: Vec<OsString>,
     log: Log,
+    /// All that there is to run jobs on, as it was last seen.
+    room: Mutex<Resources>,
+    predictions: Predictions,
+    slots: deploy::Slots,
+    followed: api::Followed,
 }
 
 impl Platform {
     fn store(&self) -> MutexGuard<'_, Store> {
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The variables that users' code does not inherit.
+    fn withheld(&self) -> Vec<OsString> {
+        let holders = std::env::vars_os().filter(|(_, value)| value.to_string_lossy().contains(&self.token));
+        holders.map(|(name, _)| name).chain(WITHHELD.map(Into::into)).collect()
     }
 
     fn job_folder(&self, name: &str) -> JobFolder {
@@ -75,6 +112,7 @@ pub fn run(
     folder: &Path,
     settings_file: Option<&Path>,
     address: &str,
+    ray: Option<&str>,
     own_command: &[OsString],
     log: Log,
     stop: &Stop,
@@ -94,7 +132,7 @@ pub fn run(
             .with_hint("give another with --listen HOST:PORT")
     };
     let (settings, listener) =
-        (Settings::read(&folder, settings_file)?, TcpListener::bind(address).map_err(failed)?);
+        (Settings::read(&folder, settings_file, ray)?, TcpListener::bind(address).map_err(failed)?);
     let (store, token) = (Mutex::new(Store::open(&folder.join("platform.sqlite"))?), token(&folder)?);
     let mut reached_at = listener.local_addr().map_err(failed)?;
     if !reached_at.ip().is_loopback() {
@@ -105,10 +143,19 @@ pub fn run(
     if reached_at.ip().is_unspecified() {
         reached_at.set_ip([127, 0, 0, 1].into());
     }
-    storage.put_bytes(&folder.join(URL_FILE), format!("http://{reached_at}").as_bytes())?;
     log(&format!("the state is in {}, and the token in its file `{TOKEN_FILE}`", folder.display()));
 
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?;
     let platform = Arc::new(Platform {
+        predictions: Predictions::new(
+            PREDICTION_LIMITS,
+            runtime.metrics().num_workers(),
+            runtime.handle().clone(),
+            Arc::clone(&log),
+        ),
+        room: Mutex::default(),
+        slots: deploy::Slots::default(),
+        followed: api::Followed::default(),
         folder,
         settings,
         token,
@@ -118,17 +165,15 @@ pub fn run(
         own_command: own_command.into(),
         log: Arc::clone(&log),
     });
+    platform.look_at_nodes()?;
+    platform.find_versions()?;
     // No request may see a job as running that died while the platform was away.
     let mut queue = queue::Queue::new(Arc::clone(&platform));
     queue.advance(&mut platform.store())?;
-    let limits = Limits {
-        body_bytes: api::LARGEST_JSON,
-        instances: 1,
-        time: Duration::from_secs(600),
-        connections: 1024,
-        waiting: 0,
-    };
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?;
+    platform.storage.put_bytes(&platform.folder.join(URL_FILE), format!("http://{reached_at}").as_bytes())?;
+    log(&format!("the console is at http://{reached_at}/?token={}", platform.token));
+    // An upload may take long.
+    let limits = Limits { time: Duration::from_secs(600), ..PREDICTION_LIMITS };
     std::thread::scope(|scope| {
         scope.spawn(|| queue.run(stop));
         let served = runtime.block_on(estimo_serve::connections::serve(
@@ -142,6 +187,7 @@ pub fn run(
         stop.request();
         served.map_err(failed)
     })?;
+    runtime.shutdown_timeout(Duration::from_secs(1));
     match platform.store().unfinished()?.len() {
         0 => {}
         count => log(&format!(

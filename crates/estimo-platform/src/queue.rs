@@ -13,26 +13,17 @@ use estimo::{Error, Result, Stop};
 use estimo_jobs::log::{SERVICE, Writer};
 use estimo_jobs::{State, Status, now, sweep};
 use estimo_serve::fault::{Fault, Outcome, one_line};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::Platform;
+use crate::room::total;
 use crate::store::{Job, Store};
+use crate::{Platform, study};
 
 const TICK: Duration = Duration::from_millis(100);
 /// A runner counts its own attempts. This ends a job whose runner cannot even do that.
 const MOST_STARTS: u32 = 10;
 /// The runner's own errors go here.
 const RUNNER_ERRORS: &str = "runner.txt";
-/// They would tell a trainer of the token, or lead it to another Python's packages.
-const WITHHELD: [&str; 7] = [
-    "ESTIMO_TOKEN",
-    "ESTIMO_SERVE_TOKEN",
-    "ESTIMO_STATE_DIR",
-    "CLOUDSDK_AUTH_ACCESS_TOKEN",
-    "PYTHONPATH",
-    "PYTHONHOME",
-    "TF_CONFIG",
-];
 
 pub struct Queue {
     platform: Arc<Platform>,
@@ -44,14 +35,29 @@ fn show(job: &mut Job, status: &Status) {
     if job.state() != State::Cancelling || status.state.has_ended() {
         job.resource["state"] = json!(status.state);
     }
-    let output =
+    let mut output =
         (status.attempts > 0).then(|| json!({"attempts": status.attempts, "ranWith": status.ran_with}));
+    let (mut output_key, training) = ("trainingOutput", &job.resource["trainingInput"]);
+    if let Some((output, Ok(study))) = output
+        .as_mut()
+        .zip(training.get("hyperparameters").map(|given| study::read(job.id(), given, Vec::new())))
+    {
+        study::show(&study, &status.trials, output);
+    }
+    if let Some((output, input)) = output.as_mut().zip(job.resource.get("predictionInput")) {
+        (output_key, output["outputPath"]) = ("predictionOutput", input["outputPath"].clone());
+        for (key, count) in
+            ["predictionCount", "errorCount"].into_iter().zip(status.predicted.into_iter().flatten())
+        {
+            output[key] = Value::from(count.to_string());
+        }
+    }
     let members = [
         ("startTime", json!(status.start_time)),
         ("endTime", json!(status.end_time)),
         ("errorMessage", json!(status.error_message)),
         ("warnings", json!(Some(&status.warnings).filter(|warnings| !warnings.is_empty()))),
-        ("trainingOutput", json!(output)),
+        (output_key, json!(output)),
     ];
     members
         .into_iter()
@@ -129,10 +135,12 @@ impl Queue {
             .arg(&folder)
             .current_dir(&folder)
             .env("CUDA_VISIBLE_DEVICES", job.placement.gpus.join(","));
-        let holders = std::env::vars_os()
-            .filter(|(_, value)| value.to_string_lossy().contains(&platform.token))
-            .map(|(name, _)| name);
-        for name in holders.chain(WITHHELD.map(Into::into)) {
+        // The runner needs Ray's token, but a trainer does not get that either.
+        for name in platform
+            .withheld()
+            .into_iter()
+            .filter(|name| job.placement.ray.is_none() || name != "RAY_AUTH_TOKEN")
+        {
             command.env_remove(name);
         }
         let started = File::create(&errors)
@@ -165,7 +173,9 @@ impl Queue {
         if let Err(cause) = self.follow(job) {
             // A runner that is still there must not go on unseen.
             let _ = self.platform.job_folder(&job.placement.folder).ask_to_cancel();
-            sweep(&job.placement.folder);
+            let placement = job.placement.clone();
+            // Ray may take its time, and the store must not wait.
+            std::thread::spawn(move || sweep(&placement.folder, placement.ray.as_ref()));
             self.platform.end(store, job, State::Failed, Some(one_line(&cause)))?;
         } else if job.resource != before {
             store.update(job)?;
@@ -200,11 +210,11 @@ impl Queue {
                 .iter()
                 .filter(|gpu| all().all(|placement| !placement.gpus.contains(gpu)));
             let gpus: Vec<String> = free.take(job.placement.gpu_count).cloned().collect();
-            let fits = all().map(|placement| placement.cores).sum::<f64>()
-                <= platform.settings.capacity.cores
-                && all().map(|placement| placement.memory_bytes).sum::<u64>()
-                    <= platform.settings.capacity.memory_bytes
-                && gpus.len() == job.placement.gpu_count;
+            let (wanted, room) = (
+                total(all().map(|placement| placement.resources())),
+                *platform.room.lock().unwrap_or_else(PoisonError::into_inner),
+            );
+            let fits = (0..3).all(|kind| wanted[kind] <= room[kind]);
             // The machine may have been made smaller since the job was submitted.
             is_blocked |= !fits && !started.is_empty();
             if !is_blocked {

@@ -5,20 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use estimo::{Error, Result};
+use estimo_jobs::ray::{Ray, TooLarge};
 use estimo_jobs::{Buckets, Capacity, NamedRuntime, Policy, cache_folder};
 use estimo_storage::{Storage, resolve};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 const LARGEST_YAML: u64 = 1 << 20;
-
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TooLarge {
-    #[default]
-    Share,
-    Refuse,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +26,7 @@ struct Written {
     buckets: BTreeMap<String, PathBuf>,
     runtimes: Vec<NamedRuntime>,
     runtime_cache: Option<PathBuf>,
+    shared: Option<PathBuf>,
 }
 
 pub struct Settings {
@@ -44,6 +38,7 @@ pub struct Settings {
     pub buckets: Buckets,
     pub runtimes: Vec<NamedRuntime>,
     pub runtime_cache: PathBuf,
+    pub ray: Option<Ray>,
 }
 
 pub fn default_state_folder() -> PathBuf {
@@ -82,7 +77,7 @@ fn find_gpus() -> Vec<String> {
 
 impl Settings {
     /// The state folder's own file need not exist.
-    pub fn read(state: &Path, file: Option<&Path>) -> Result<Self> {
+    pub fn read(state: &Path, file: Option<&Path>, ray: Option<&str>) -> Result<Self> {
         let path = estimo_error::resolved(&file.map_or_else(|| state.join("settings.yaml"), Path::to_owned));
         let (written, folder) = (
             if file.is_some() || path.exists() { read_yaml(&path)? } else { Written::default() },
@@ -108,6 +103,7 @@ impl Settings {
             python: if named.python.iter().count() > 1 { folder.join(named.python) } else { named.python },
             ..named
         };
+        let shared = written.shared.map_or_else(|| state.to_owned(), |place| resolve(folder, place));
         Ok(Self {
             capacity: Capacity { cores: written.cores.unwrap_or(machine.cores), memory_bytes },
             gpus: written.gpus.unwrap_or_else(find_gpus),
@@ -120,7 +116,7 @@ impl Settings {
                 memory_bytes,
             },
             buckets: Buckets {
-                folder: state.join("buckets"),
+                folder: shared.join("buckets"),
                 mapped: written
                     .buckets
                     .into_iter()
@@ -129,6 +125,7 @@ impl Settings {
             },
             runtimes: written.runtimes.into_iter().map(located).collect(),
             runtime_cache: written.runtime_cache.map_or_else(cache_folder, |cache| folder.join(cache)),
+            ray: ray.map(|address| Ray { address: address.to_owned(), shared, too_large: written.too_large }),
         })
     }
 }

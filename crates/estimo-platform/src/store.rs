@@ -1,10 +1,12 @@
-//! The jobs, in SQLite.
+//! Jobs, models, versions and operations, in SQLite.
 
 use std::path::Path;
 
 use estimo::{Error, ErrorKind, Result};
 use estimo_jobs::State;
+use estimo_jobs::ray::Ray;
 use rusqlite::{Connection, Row, params};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,7 +18,14 @@ const MIGRATIONS: [&str; 1] = ["CREATE TABLE jobs (
     resource TEXT NOT NULL,
     placement TEXT NOT NULL
 );
-CREATE INDEX unfinished ON jobs (number) WHERE NOT has_ended;"];
+CREATE INDEX unfinished ON jobs (number) WHERE NOT has_ended;
+CREATE TABLE records (
+    number INTEGER PRIMARY KEY,
+    collection TEXT NOT NULL,
+    name TEXT NOT NULL,
+    record TEXT NOT NULL,
+    UNIQUE (collection, name)
+);"];
 
 /// What the queue knows of a job.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -32,6 +41,7 @@ pub struct Placement {
     pub gpu_count: usize,
     /// Once it has started.
     pub gpus: Vec<String>,
+    pub ray: Option<Ray>,
 }
 
 pub struct Job {
@@ -57,14 +67,17 @@ fn failed(cause: rusqlite::Error) -> Error {
     Error::new(ErrorKind::Io, format!("the platform's database failed: {cause}"))
 }
 
+fn from_json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
+    serde_json::from_str(&row.get::<_, String>(column)?).map_err(|cause| {
+        rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, Box::new(cause))
+    })
+}
+
 fn job(row: &Row) -> rusqlite::Result<Job> {
-    let damaged =
-        |cause| rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, Box::new(cause));
-    let (resource, placement) = (row.get::<_, String>("resource")?, row.get::<_, String>("placement")?);
     Ok(Job {
         number: row.get("number")?,
-        resource: serde_json::from_str(&resource).map_err(damaged)?,
-        placement: serde_json::from_str(&placement).map_err(damaged)?,
+        resource: from_json(row, "resource")?,
+        placement: from_json(row, "placement")?,
     })
 }
 
@@ -128,6 +141,54 @@ impl Store {
     /// Newest first, from before a number.
     pub fn page(&self, before: i64, count: u32) -> Result<Vec<Job>> {
         self.select("WHERE number < ? ORDER BY number DESC LIMIT ?", params![before, count])
+    }
+
+    /// As [`Self::page`], of those with a text in their id or labels, and in a state. Either may be empty.
+    pub fn search(&self, text: &str, state: &str, before: i64, count: u32) -> Result<Vec<Job>> {
+        let tests = "(?1 = '' OR instr(lower(id || ' ' || ifnull(resource ->> 'labels', '')), lower(?1))) AND (?2 = '' OR resource ->> 'state' = ?2)";
+        self.select(
+            &format!("WHERE {tests} AND number < ?3 ORDER BY number DESC LIMIT ?4"),
+            params![text, state, before, count],
+        )
+    }
+
+    /// All of the changes, or none.
+    pub fn at_once<T, E: From<Error>>(&self, change: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let transaction = self.0.unchecked_transaction().map_err(failed)?;
+        let result = change()?;
+        transaction.commit().map_err(failed)?;
+        Ok(result)
+    }
+
+    pub fn put(&self, collection: &str, name: &str, record: &impl Serialize) -> Result<()> {
+        let upsert = "INSERT INTO records (collection, name, record) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?3";
+        self.0.execute(upsert, [collection, name, &json!(record).to_string()]).map(drop).map_err(failed)
+    }
+
+    pub fn remove(&self, collection: &str, name: &str) -> Result<()> {
+        self.0
+            .execute("DELETE FROM records WHERE collection = ? AND name = ?", [collection, name])
+            .map(drop)
+            .map_err(failed)
+    }
+
+    fn records<T: DeserializeOwned>(
+        &self,
+        test: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<(String, T)>> {
+        let named = |row: &Row| Ok((row.get("name")?, from_json(row, "record")?));
+        let query = self.0.prepare(&format!("SELECT * FROM records WHERE {test} ORDER BY number"));
+        query.and_then(|mut query| query.query_map(values, named)?.collect()).map_err(failed)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, collection: &str, name: &str) -> Result<Option<T>> {
+        Ok(self.records("collection = ? AND name = ?", [collection, name])?.pop().map(|(_, record)| record))
+    }
+
+    /// With their names, oldest first.
+    pub fn all<T: DeserializeOwned>(&self, collection: &str) -> Result<Vec<(String, T)>> {
+        self.records("collection = ?", [collection])
     }
 
     /// Oldest first.

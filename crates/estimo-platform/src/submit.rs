@@ -3,33 +3,33 @@
 use std::path::{Path, PathBuf};
 
 use estimo::{Error, Result};
-use estimo_error::{human_bytes, is_url, quoted};
+use estimo_error::{is_url, quoted};
 use estimo_jobs::log::{SERVICE, Writer};
+use estimo_jobs::tuning::Study;
 use estimo_jobs::{
-    JobFolder, Order, Policy, Program, Replica, State, archives, choose_runtime, copy, now, split_url,
+    JobFolder, Order, Policy, Program, Replica, Runtime, State, archives, choose_runtime, now, split_url,
     unique_name,
 };
-use estimo_serve::fault::{Fault, Outcome};
+use estimo_serve::fault::{Fault, Outcome, one_line};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::Platform;
-use crate::input::{in_snake_case, plain_job, seconds};
+use crate::input::{checked_name, in_snake_case, is_identifier, plain_job, seconds, texts};
 use crate::machines::{Wish, wishes};
-use crate::settings::TooLarge;
 use crate::store::{Job, Placement};
+use crate::{Platform, study};
 
 const MOST_PACKAGES: usize = 100;
 const MOST_UNFINISHED: usize = 1000;
 const WEEK: f64 = 604_800.0;
 
-fn texts(list: &Value) -> Vec<String> {
-    list.as_array().into_iter().flatten().filter_map(|item| Some(item.as_str()?.to_owned())).collect()
-}
-
-fn is_identifier(name: &str) -> bool {
-    name.starts_with(|first: char| first.is_alphabetic() || first == '_')
-        && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+/// What a job is to run.
+pub struct Work {
+    pub program: Program,
+    pub args: Vec<String>,
+    pub job_dir: Option<String>,
+    pub wishes: Vec<Wish>,
+    pub study: Option<Study>,
 }
 
 fn taken(id: &str) -> Fault {
@@ -38,7 +38,7 @@ fn taken(id: &str) -> Fault {
 
 impl Platform {
     /// A path must mean the same to the platform as to whoever wrote it.
-    fn place(&self, key: &str, place: &str) -> Result<PathBuf> {
+    pub fn place(&self, key: &str, place: &str) -> Result<PathBuf> {
         if !Path::new(place).is_absolute() && !is_url(Path::new(place)) {
             return Err(Error::spec(format!("`{key}` is the relative path {}", quoted(place)))
                 .with_hint("give a gs:// path, or a whole path on the platform's machine"));
@@ -46,14 +46,28 @@ impl Platform {
         self.settings.buckets.resolve(place)
     }
 
+    /// For a fault in files that a request names. It calls them as the request did.
+    pub fn as_callers(&self, cause: &Error) -> Error {
+        Error::spec(one_line(cause).replace(&format!("{}/", self.settings.buckets.folder.display()), "gs://"))
+    }
+
+    pub fn runtime(&self, input: &Value) -> Result<Runtime> {
+        choose_runtime(
+            input["runtimeVersion"].as_str(),
+            input["pythonVersion"].as_str(),
+            &self.settings.runtimes,
+            &self.settings.runtime_cache,
+        )
+    }
+
     /// So that later changes to the file do not change the job.
-    fn snapshot(&self, key: &str, place: &str, folder: &Path) -> Result<PathBuf> {
+    pub fn snapshot(&self, key: &str, place: &str, folder: &Path) -> Result<PathBuf> {
         let from = self.place(key, place)?;
         if !self.storage.is_file(&from)? || !is_url(&from) && !from.is_file() {
             return Err(Error::spec(format!("`{key}` names {}, which is no file", quoted(place))));
         }
         let to = folder.join(from.file_name().unwrap_or_default());
-        copy(&self.storage, &from, &to).map(|()| to)
+        self.storage.copy(&from, &to).map(|()| to)
     }
 
     fn program(&self, input: &Value, folder: &JobFolder) -> Result<Program> {
@@ -90,12 +104,7 @@ impl Platform {
                 quoted(module)
             )));
         }
-        let runtime = choose_runtime(
-            input["runtimeVersion"].as_str(),
-            input["pythonVersion"].as_str(),
-            &self.settings.runtimes,
-            &self.settings.runtime_cache,
-        )?;
+        let runtime = self.runtime(input)?;
         let copies = packages
             .iter()
             .enumerate()
@@ -112,62 +121,48 @@ impl Platform {
         Ok(Program::Packages { module: module.to_owned(), archives, runtime })
     }
 
-    /// A job gets no more than the machine has. Returns a warning if that is less than it asks for.
-    fn fit(&self, wishes: &[Wish]) -> Result<(Placement, Option<String>)> {
-        let (has, gpus) = (self.settings.capacity, self.settings.gpus.len());
-        let (cores, memory_bytes, gpu_count) = wishes.iter().fold((0.0, 0, 0), |sum, wish| {
-            (sum.0 + wish.cores, sum.1 + wish.memory_bytes, sum.2 + wish.gpus)
-        });
-        let lacks = [
-            (cores > has.cores).then(|| format!("{cores} cores, of {}", has.cores)),
-            (memory_bytes > has.memory_bytes).then(|| {
-                format!(
-                    "{} of memory, of {}",
-                    human_bytes(memory_bytes.into()),
-                    human_bytes(has.memory_bytes.into())
-                )
-            }),
-            (gpu_count > gpus).then(|| format!("{gpu_count} GPUs, of {gpus}")),
-        ];
-        let lack = Some(lacks.iter().flatten().join("; "))
-            .filter(|lack| !lack.is_empty())
-            .map(|lack| format!("the job asks for more than this machine has ({lack})"));
-        if let Some(lack) = lack.as_ref().filter(|_| self.settings.too_large == TooLarge::Refuse) {
-            return Err(Error::spec(lack)
-                .with_hint("ask for less, or set `too_large: share` in the platform's settings"));
+    fn training_work(&self, id: &str, input: &Value, folder: &JobFolder) -> Outcome<Work> {
+        let (wishes, job_dir) = (wishes(input)?, input["jobDir"].as_str().map(String::from));
+        job_dir.iter().try_for_each(|place| self.place("jobDir", place).map(drop))?;
+        let (program, mut earlier) = (self.program(input, folder)?, Vec::new());
+        if let Some(previous) = input["hyperparameters"]["resumePreviousJobId"].as_str() {
+            let folder = self.job_folder(&crate::api::find_job(&self.store(), previous)?.placement.folder);
+            earlier.extend(folder.order()?.study.into_iter().flat_map(|study| study.earlier));
+            earlier.extend(
+                folder
+                    .status()?
+                    .unwrap_or_default()
+                    .trials
+                    .into_iter()
+                    .filter(|trial| trial.result().is_some()),
+            );
         }
-        let instead = if gpus == 0 && gpu_count > 0 { ", with CPUs in place of GPUs" } else { "" };
-        let placement = Placement {
-            cores: f64::min(cores, has.cores),
-            memory_bytes: memory_bytes.min(has.memory_bytes),
-            gpu_count: gpu_count.min(gpus),
-            ..Placement::default()
-        };
-        Ok((placement, lack.map(|lack| format!("{lack}, so its replicas share what there is{instead}"))))
+        let study = input.get("hyperparameters").map(|given| study::read(id, given, earlier)).transpose()?;
+        if let (Some(study), Program::Spec { file, folder }) = (&study, &program) {
+            let mut spec = estimo::Spec::from_file(file)?;
+            spec.relative_to(self.settings.buckets.translate(folder, None));
+            study::check_keys(study, spec)?;
+        }
+        Ok(Work { program, args: texts(&input["args"]), job_dir, wishes, study })
     }
 
-    fn order(&self, id: &str, input: &Value, name: &str) -> Result<(Order, Placement)> {
-        let (mut wishes, mut warnings) = (wishes(input)?, Vec::new());
-        if !input["hyperparameters"].is_null() {
-            return Err(Error::spec("this platform cannot tune hyperparameters")
-                .with_hint("remove `hyperparameters`, and submit a job for each setting"));
-        }
-        let (job_dir, args) = (input["jobDir"].as_str().map(String::from), texts(&input["args"]));
-        job_dir.iter().try_for_each(|place| self.place("jobDir", place).map(drop))?;
-        let program = self.program(input, &self.job_folder(name))?;
-        if matches!(program, Program::Spec { .. }) && wishes.len() > 1 {
-            warnings.push(format!(
-                "a spec trains in one process, so only the first of the job's {} replicas runs",
-                wishes.len()
-            ));
-            wishes.truncate(1);
-        }
-        let ((placement, lack), scheduling) = (self.fit(&wishes)?, &input["scheduling"]);
+    fn order(&self, id: &str, resource: &Value, name: &str) -> Outcome<(Order, Placement)> {
+        let (input, Work { program, args, job_dir, wishes, study }) =
+            match (resource.get("trainingInput"), resource.get("predictionInput")) {
+                (Some(input), None) => (input, self.training_work(id, input, &self.job_folder(name))?),
+                (None, Some(input)) => (input, self.prediction_work(input, &self.job_folder(name))?),
+                _ => return Err(Fault::bad("a job needs either a `trainingInput` or a `predictionInput`")),
+            };
+        let ((placement, lack), scheduling) = (
+            self.share(&wishes, study.as_ref().map_or(1, |study| study.parallel_trials))?,
+            &input["scheduling"],
+        );
         let replica = |wish: &Wish| Replica {
             role: wish.role,
             index: wish.index,
             memory_bytes: wish.memory_bytes.min(placement.memory_bytes),
             gpus: wish.gpus.min(placement.gpu_count),
+            cores: wish.cores,
         };
         let max_running_seconds = Some(seconds(&scheduling["maxRunningTime"]).unwrap_or(WEEK));
         let mut order = Order {
@@ -187,7 +182,11 @@ impl Platform {
                 memory_bytes: placement.memory_bytes,
                 ..self.settings.policy.clone()
             },
-            warnings: warnings.into_iter().chain(lack).collect(),
+            warnings: lack.into_iter().collect(),
+            secret: unique_name(24)?,
+            study,
+            trial: None,
+            ray: self.settings.ray.clone(),
         };
         if matches!(&order.program, Program::Packages { runtime, .. } if runtime.tensorflow() == Some(2))
             && order.is_distributed_without_evaluator()
@@ -208,8 +207,7 @@ impl Platform {
     }
 
     fn accept(&self, id: &str, mut resource: Value, name: &str) -> Outcome<Value> {
-        let ((order, placement), folder) =
-            (self.order(id, &resource["trainingInput"], name)?, self.job_folder(name));
+        let ((order, placement), folder) = (self.order(id, &resource, name)?, self.job_folder(name));
         // A trainer may write to a bucket that nothing has been put in.
         for (bucket, _) in
             order.args.iter().chain(&order.job_dir).filter_map(|word| split_url(&word[word.find("gs://")?..]))
@@ -240,22 +238,9 @@ impl Platform {
 
     pub fn submit(&self, job: &Value) -> Outcome<Value> {
         let resource = plain_job(job)?;
-        let id = resource["jobId"].as_str().unwrap_or_default().to_owned();
-        if !id.starts_with(|first: char| first.is_ascii_alphabetic())
-            || !id.is_ascii()
-            || !is_identifier(&id)
-            || id.len() > 128
-        {
-            return Err(Fault::bad(format!(
-                "a job cannot be called {}: a name starts with a letter, and has at most 128 letters, digits and `_`",
-                quoted(&id)
-            )));
-        } else if self.store().find(&id)?.is_some() {
+        let id = checked_name("job", &resource["jobId"])?;
+        if self.store().find(&id)?.is_some() {
             return Err(taken(&id));
-        } else if resource["trainingInput"].is_null() {
-            return Err(Fault::bad(
-                "this platform runs only training jobs; for batch prediction, use `estimo predict`",
-            ));
         } else if self.store().unfinished()?.len() >= MOST_UNFINISHED {
             return Err(Fault::new(429, format!("{MOST_UNFINISHED} jobs are waiting, which is the limit")));
         }

@@ -4,6 +4,7 @@ mod admission;
 mod catalog;
 mod config;
 pub mod connections;
+pub mod embedded;
 pub mod fault;
 mod grpc;
 mod inference;

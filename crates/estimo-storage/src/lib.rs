@@ -3,6 +3,7 @@
 //! Callers see whole objects that appear at once, never a rename, so a bucket stands behind the same calls as a disk.
 
 mod bucket;
+mod copying;
 mod faults;
 mod lock;
 mod patterns;
@@ -86,7 +87,7 @@ impl Storage {
     }
 
     /// As [`Self::list`], with whether each is a folder.
-    fn entries(&self, folder: &Path) -> Result<Vec<(String, bool)>> {
+    pub fn entries(&self, folder: &Path) -> Result<Vec<(String, bool)>> {
         let mut entries = match self.buckets.object(folder)? {
             Some(object) => object.entries()?,
             None => local_entries(folder).map_err(|cause| Error::io("list", folder, cause))?,

@@ -19,6 +19,19 @@ pub struct Instances {
     pub(crate) is_headerless: bool,
     pub(crate) keys: Vec<String>,
     pub(crate) output: OutputFormat,
+    pub(crate) share: Share,
+}
+
+/// The chunks of the input to answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Share {
+    pub first: usize,
+    pub step: usize,
+    pub count: usize,
+}
+
+impl Share {
+    pub const ALL: Self = Self { first: 0, step: 1, count: usize::MAX };
 }
 
 /// How predictions are written.
@@ -43,6 +56,7 @@ impl Instances {
             is_headerless: false,
             keys: Vec::new(),
             output: OutputFormat::default(),
+            share: Share::ALL,
         }
     }
 
@@ -129,8 +143,9 @@ pub fn answer_files(
     let input = Input { table: instances.table.clone(), ..input };
     let mut sheet = (instances.output == OutputFormat::Csv).then(|| Sheet::new(skip_limit.is_some()));
     let (mut rows, mut faults) = (0, Faults::default());
+    let share = instances.share;
     for answered in pool.pipeline(
-        Chunks::new(input, files.clone()).enumerate(),
+        Chunks::new(input, files.clone()).enumerate().skip(share.first).step_by(share.step).take(share.count),
         4 * pool.threads(),
         move |(number, chunk)| answer(number, chunk?),
     ) {
@@ -144,7 +159,7 @@ pub fn answer_files(
         rows += answered.rows as u64 - answered.faults.bad_rows;
         context.reading("predicting", rows)?;
     }
-    if rows == 0 {
+    if rows == 0 && (share.first == 0 || faults.bad_rows > 0) {
         return Err(faults.nothing_usable(&files));
     }
     Ok((Predicted { rows, bad_rows: faults.bad_rows }, faults))

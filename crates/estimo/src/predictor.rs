@@ -404,7 +404,7 @@ impl Predictor {
         ))
     }
 
-    fn answer_files(
+    pub(crate) fn answer_files(
         &self,
         instances: &Instances,
         write: &mut dyn FnMut(&[u8]) -> Result<()>,

@@ -7,26 +7,26 @@ use serde_json::{Value, json};
 use crate::server::{Server, wait_until};
 use crate::world::{LINEAR, World};
 
-const JOBS: &str = "/v1/projects/p/jobs";
+pub const JOBS: &str = "/v1/projects/p/jobs";
 const ENDLESS: &str = "--train-steps 4000000000 --threads 1";
 
-fn world(settings: &str) -> World {
+pub fn world(settings: &str) -> World {
     let world = World::of_people(&format!("input: {{train_files: train.csv}}\n{LINEAR}"), 300);
     world.write("state/settings.yaml", format!("gpus: []\n{settings}"));
     world
 }
 
-fn submit(world: &World, id: &str, flags: &str, args: &str) -> crate::world::Ran {
+pub fn submit(world: &World, id: &str, flags: &str, args: &str) -> crate::world::Ran {
     world.run(&format!("jobs submit training {id} --spec spec.yaml --job-dir {id} {flags} -- {args}"))
 }
 
-fn reach(platform: &Server, id: &str, state: &str) -> Value {
+pub fn reach(platform: &Server, id: &str, state: &str) -> Value {
     wait_until(&format!("{id} was {state}"), || platform.get(&format!("{JOBS}/{id}"))["state"] == state);
     platform.get(&format!("{JOBS}/{id}"))
 }
 
 /// The ids of the processes whose command lines have this text.
-fn processes(text: &str) -> Vec<String> {
+pub fn processes(text: &str) -> Vec<String> {
     let all = std::process::Command::new("ps").args(["-Aww", "-o", "pid=,args="]).output().unwrap().stdout;
     String::from_utf8_lossy(&all)
         .lines()

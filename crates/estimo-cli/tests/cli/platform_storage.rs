@@ -23,10 +23,18 @@ fn every_route_but_the_health_check_needs_the_token() {
             "GET /storage/v1/b",
             &format!("{UPLOAD}a"),
             "GET /other",
+            "GET /v1/projects/p/models",
+            "POST /v1/projects/p/models/m:predict",
+            "GET /console/jobs",
+            &format!("GET /console/jobs?token={}", world.read("state/token")),
         ] {
             platform.refuses(line, "", 401, &["UNAUTHENTICATED"]);
         }
-        assert_eq!(platform.send("GET /healthz", "").0, 200);
+        let link = format!("GET /?token={}", world.read("state/token"));
+        assert_eq!(
+            ["GET /healthz", &link, "GET /", "GET /?token="].map(|line| platform.send(line, "").0),
+            [200, 200, 401, 401]
+        );
     }
 }
 

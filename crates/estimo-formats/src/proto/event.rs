@@ -26,6 +26,9 @@ pub struct SummaryValue {
     pub tag: String,
     #[prost(float, optional, tag = "2")]
     pub simple_value: Option<f32>,
+    /// TensorFlow 2 writes a scalar so.
+    #[prost(message, optional, tag = "8")]
+    pub tensor: Option<super::TensorProto>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -7,12 +7,13 @@ use std::time::Instant;
 use estimo_error::human_bytes;
 use itertools::Itertools;
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Order;
+use crate::machine::Remains;
 use crate::output::Output;
 use crate::prepare::Prepared;
-use crate::site::{Exit, Remains};
+use crate::site::Exit;
 
 const MOST_SAMPLES: usize = 64;
 const SHOWN_SAMPLES: usize = 5;
@@ -21,11 +22,13 @@ static DUMPED_FRAME: LazyLock<Regex> =
     LazyLock::new(|| crate::pattern(r#"(?m)^ +File "(.*)", line (\d+) in (.*)$"#));
 
 /// The memory of a replica's processes over time.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Memory {
     pub limit: u64,
     pub peak: u64,
     /// Whether estimo stopped it for using too much.
     pub was_stopped: bool,
+    #[serde(skip, default = "Instant::now")]
     started: Instant,
     /// Seconds and bytes. Older ones are thinned out.
     samples: Vec<(f32, u64)>,

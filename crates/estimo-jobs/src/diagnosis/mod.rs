@@ -12,6 +12,7 @@ use estimo_error::Error;
 use evidence::Frame;
 pub use evidence::{Evidence, Memory};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 pub use stalls::explain_stall;
 
 use crate::output::Output;
@@ -21,7 +22,7 @@ const SHOWN_LINES: usize = 8;
 const SHOWN_WIDTH: usize = 500;
 const UNKNOWN: &str = "estimo does not know this failure, so here is only the evidence";
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Diagnosis {
     /// Who failed, as the start of a sentence.
     pub subject: String,
@@ -127,7 +128,13 @@ impl Evidence<'_> {
             .rposition(|line| line.starts_with("error: "))
             .filter(|_| self.prepared.python.is_none())?;
         let hint = self.tails[1][at..].iter().find_map(|line| line.strip_prefix("hint: "));
-        Some(Diagnosis::new(&self.tails[1][at]["error: ".len()..], hint.unwrap_or_default()))
+        let cause = &self.tails[1][at]["error: ".len()..];
+        let lost_a_peer = cause.starts_with(estimo_error::PEER_FAULT);
+        Some(Diagnosis {
+            lost_a_peer,
+            may_pass: lost_a_peer,
+            ..Diagnosis::new(cause, hint.unwrap_or_default())
+        })
     }
 }
 

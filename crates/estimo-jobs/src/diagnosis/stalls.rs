@@ -32,8 +32,9 @@ pub fn explain_stall(evidence: &Evidence, cores: f32) -> Diagnosis {
         evidence.frames.iter().any(|frame| frame.0.ends_with(file) && functions.contains(&&*frame.2))
     };
     let is_idle = cores < IDLE_CORES;
-    let starved =
-        is_idle && is_in("client/session.py", &["_do_call"]) && !evidence.stacks.contains("queue_runner");
+    let starved = is_idle
+        && is_in("client/session.py", &["_do_call"])
+        && !evidence.stacks.contains("training/queue_runner");
     let mut diagnosis = match starved.then(|| queue_in_source(evidence)).flatten() {
         Some(queue) => Diagnosis::new(
             format!(

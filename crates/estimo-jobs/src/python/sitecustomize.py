@@ -4,6 +4,8 @@ import os
 import sys
 
 FOLDER = os.environ.get("ESTIMO_EVIDENCE", "")
+# Under Python 2: the main thread, and the handler of crashes, which must be kept alive.
+MAIN = []  # type: list[Any]
 
 
 def describe(kind, error, trace):
@@ -74,8 +76,50 @@ def record_stacks():
     crash = open(os.path.join(FOLDER, "crash.txt"), "a")
     faulthandler.enable(crash)
     faulthandler.register(signal.SIGURG, open(os.path.join(FOLDER, "stacks.txt"), "a"))
-    if sys.version_info[0] > 2:
-        sys.meta_path.insert(0, AroundPaddle(faulthandler, crash))
+    sys.meta_path.insert(0, AroundPaddle(faulthandler, crash))
+
+
+def dump_stacks(name, current):
+    # type: (str, int) -> None
+    """As faulthandler does, with the main thread last."""
+    import traceback
+
+    with open(os.path.join(FOLDER, name), "a") as file:
+        for thread, frame in sorted(sys._current_frames().items(), key=lambda item: item[0] == MAIN[0]):
+            file.write("Current thread\n" if thread == current else "Thread\n")
+            for path, line, function, _ in reversed(traceback.extract_stack(frame)):
+                if os.path.dirname(path) != os.path.dirname(__file__):
+                    file.write('  File "%s", line %d in %s\n' % (path, line or 0, function))
+            file.write("\n")
+
+
+def record_stacks_in_python_2():
+    # type: () -> None
+    """It has no faulthandler, and runs its own handlers only once native code has returned."""
+    import ctypes
+    import signal
+    import time
+
+    threads, libc, asked = __import__("thread"), ctypes.CDLL(None), os.path.join(FOLDER, "ask-for-stacks")
+
+    def crash(number):
+        # type: (int) -> None
+        libc.signal(number, None)
+        dump_stacks("crash.txt", threads.get_ident())
+        os.kill(os.getpid(), number)
+
+    def answer(sleep=time.sleep, exists=os.path.exists):
+        # type: (Any, Any) -> None
+        while True:
+            sleep(0.1)
+            if exists(asked):
+                os.remove(asked)
+                dump_stacks("stacks.txt", 0)
+
+    MAIN.extend([threads.get_ident(), ctypes.CFUNCTYPE(None, ctypes.c_int)(crash)])
+    for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT):
+        libc.signal(number, MAIN[1])
+    threads.start_new_thread(answer, ())
 
 
 def run_the_usual_one():
@@ -95,8 +139,5 @@ if False:
 
 if os.path.isdir(FOLDER):
     record_exceptions()
-    try:
-        record_stacks()
-    except ImportError:
-        pass
+    (record_stacks if sys.version_info[0] > 2 else record_stacks_in_python_2)()
 run_the_usual_one()

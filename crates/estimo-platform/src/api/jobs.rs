@@ -1,5 +1,7 @@
 //! `/jobs`. Every project's name leads to the same jobs.
 
+use std::sync::Arc;
+
 use axum::http::Method;
 use axum::response::Response;
 use estimo_error::quoted;
@@ -11,14 +13,14 @@ use crate::Platform;
 use crate::input::plain_labels;
 use crate::store::{Job, Store};
 
-const USUAL_PAGE: u32 = 20;
-const LARGEST_PAGE: u32 = 100;
+const USUAL_PAGE: usize = 20;
+const LARGEST_PAGE: usize = 100;
 
 pub fn find(store: &Store, id: &str) -> Outcome<Job> {
     store.find(id)?.ok_or_else(|| Fault::new(404, format!("there is no job {}", quoted(id))))
 }
 
-pub fn all(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn all(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     match call.method {
         Method::POST => return reply(&platform.submit(&call.json()?)?),
         Method::GET if call.value("filter").is_empty() => {}
@@ -29,8 +31,7 @@ pub fn all(platform: &Platform, call: &mut Call) -> Outcome<Response> {
         }
         _ => return Err(call.wrong_method()),
     }
-    let size =
-        call.value("pageSize").parse().ok().filter(|size| *size > 0).unwrap_or(USUAL_PAGE).min(LARGEST_PAGE);
+    let size = call.page_size(USUAL_PAGE, LARGEST_PAGE) as u32;
     let before =
         Some(call.value("pageToken")).filter(|token| !token.is_empty()).map_or(Ok(i64::MAX), str::parse);
     let mut jobs = platform
@@ -45,10 +46,9 @@ pub fn all(platform: &Platform, call: &mut Call) -> Outcome<Response> {
     reply(&page)
 }
 
-pub fn one(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn one(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let body = call.json()?;
-    let (store, (id, verb)) =
-        (platform.store(), call.value("job").split_once(':').unwrap_or((call.value("job"), "")));
+    let (store, (id, verb)) = (platform.store(), call.with_verb("job"));
     let mut job = find(&store, id)?;
     match (&call.method, verb) {
         (&Method::GET, "") => reply(&job.resource),

@@ -1,6 +1,6 @@
 //! `entries:list`, for the filters that gcloud writes.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use axum::response::Response;
 use estimo::Error;
@@ -24,7 +24,7 @@ fn insert_id(offset: u64) -> String {
     format!("{offset:016}")
 }
 
-pub fn list(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn list(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let request = call.json()?;
     let clauses: Vec<[&str; 3]> = CLAUSE
         .captures_iter(request["filter"].as_str().unwrap_or_default())
@@ -57,17 +57,18 @@ pub fn list(platform: &Platform, call: &mut Call) -> Outcome<Response> {
         .map_or(LARGEST_PAGE, |size| LARGEST_PAGE.min(size as usize));
 
     let (mut page, mut entries, mut bytes, task) = (json!({}), Vec::new(), 0, find("task_name"));
-    for (at, entry) in log
-        .from(start)
-        .map_err(unreadable)?
-        .filter(|(_, entry)| task.is_none_or(|(_, task)| entry.task == task))
-    {
+    for (at, entry) in log.from(start).map_err(unreadable)?.filter(|(_, entry)| {
+        task.is_none_or(|(_, task)| entry.task.rsplit('/').next() == Some(task) || entry.task == task)
+    }) {
         if entries.len() == size || bytes > PAGE_BYTES {
             page["nextPageToken"] = at.to_string().into();
             break;
         }
         bytes += entry.text.len();
-        let labels = json!({"task_name": entry.task});
+        let labels = entry.task.split_once('/').map_or_else(
+            || json!({"task_name": entry.task}),
+            |(trial, task)| json!({"task_name": task, "trial_id": trial}),
+        );
         entries.push(json!({"timestamp": entry.time, "insertId": insert_id(at), "severity": entry.severity, "textPayload": entry.text, "labels": labels}));
     }
     if !entries.is_empty() {

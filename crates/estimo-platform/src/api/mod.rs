@@ -1,7 +1,9 @@
-//! The routes: ML Engine's jobs, and as much of Cloud Logging and Cloud Storage as gcloud needs.
+//! The routes: ML Engine's, the console's, and as much of Cloud Logging and Cloud Storage as gcloud needs.
 
+mod console;
 mod jobs;
 mod logs;
+mod models;
 mod objects;
 mod uploads;
 
@@ -22,10 +24,12 @@ use estimo_error::{human_bytes, quoted};
 use estimo_serve::fault::{Api, Fault, Outcome, json_response};
 use http_body_util::BodyExt;
 use serde_json::Value;
+use subtle::ConstantTimeEq;
+pub use {console::Followed, jobs::find as find_job};
 
 use crate::Platform;
 
-pub const LARGEST_JSON: usize = 1 << 20;
+const LARGEST_JSON: usize = 1 << 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 /// A request, on a thread that may block.
@@ -67,6 +71,15 @@ impl Call {
         self.values.get(name).map_or("", String::as_str)
     }
 
+    /// A part of the path, and the verb after its colon.
+    fn with_verb(&self, name: &str) -> (&str, &str) {
+        self.value(name).split_once(':').unwrap_or((self.value(name), ""))
+    }
+
+    fn page_size(&self, usual: usize, most: usize) -> usize {
+        self.value("pageSize").parse().ok().filter(|size| *size > 0).unwrap_or(usual).min(most)
+    }
+
     fn header(&self, name: &str) -> &str {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
     }
@@ -103,7 +116,7 @@ fn reply(value: &Value) -> Outcome<Response> {
     Ok(json_response(value.to_string()))
 }
 
-fn route(answer: fn(&Platform, &mut Call) -> Outcome<Response>) -> MethodRouter<Arc<Platform>> {
+fn route(answer: fn(&Arc<Platform>, &mut Call) -> Outcome<Response>) -> MethodRouter<Arc<Platform>> {
     type Values = HashMap<String, String>;
     any(
         async move |State(platform): State<Arc<Platform>>,
@@ -111,6 +124,15 @@ fn route(answer: fn(&Platform, &mut Call) -> Outcome<Response>) -> MethodRouter<
                     Query(mut values): Query<Values>,
                     request: Request| {
             let (head, rest) = request.into_parts();
+            let predicted =
+                parts.get("version").or(parts.get("model")).and_then(|last| last.strip_suffix(":predict"));
+            if let Some(last) = predicted.filter(|_| head.method == Method::POST) {
+                let (model, version) =
+                    if parts.contains_key("version") { (&*parts["model"], last) } else { (last, "") };
+                return models::predict(&platform, model, version, rest)
+                    .await
+                    .unwrap_or_else(|fault| fault.response(Api::MlEngine));
+            }
             values.extend(parts);
             let mut call = Call {
                 method: head.method,
@@ -127,6 +149,13 @@ fn route(answer: fn(&Platform, &mut Call) -> Outcome<Response>) -> MethodRouter<
 
 async fn authorize(State(platform): State<Arc<Platform>>, request: Request, next: Next) -> Response {
     match estimo_serve::is_authorized(&request, &platform.token) {
+        // The console's link has the token in its query, where no other route takes it.
+        is_authorized if request.uri().path() == "/" && request.method() == Method::GET => {
+            let given =
+                request.uri().query().and_then(|query| query.strip_prefix("token=")).unwrap_or_default();
+            console::page(is_authorized || given.as_bytes().ct_eq(platform.token.as_bytes()).into())
+                .unwrap_or_else(|fault| fault.response(Api::MlEngine))
+        }
         true => next.run(request).await,
         false => Fault::new(
             401,
@@ -147,6 +176,17 @@ pub fn routes(platform: Arc<Platform>) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/v1/projects/{project}/jobs", route(jobs::all))
         .route("/v1/projects/{project}/jobs/{job}", route(jobs::one))
+        .route("/v1/projects/{project}/models", route(models::models))
+        .route("/v1/projects/{project}/models/{model}", route(models::model))
+        .route("/v1/projects/{project}/models/{model}/versions", route(models::versions))
+        .route("/v1/projects/{project}/models/{model}/versions/{version}", route(models::version))
+        .route("/v1/projects/{project}/operations", route(models::operations))
+        .route("/v1/projects/{project}/operations/{operation}", route(models::operations))
+        .route("/console/jobs", route(console::jobs))
+        .route("/console/jobs/{job}/logs", route(console::logs))
+        .route("/console/jobs/{job}/usage", route(console::usage))
+        .route("/console/jobs/{job}/scalars", route(console::scalars))
+        .route("/console/models/{model}/versions/{version}/example", route(console::example))
         .route("/v2/entries:list", route(logs::list))
         .route("/storage/v1/b", route(objects::buckets))
         .route("/storage/v1/b/{bucket}", route(objects::bucket))

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use axum::body::Body;
@@ -39,7 +40,7 @@ impl Platform {
     }
 
     /// The checksums are not stored, so they cost a reading of the whole object.
-    pub(super) fn describe_object(&self, bucket: &str, name: &str, with_checksums: bool) -> Outcome<Value> {
+    pub(super) fn describe_object(&self, call: &Call, bucket: &str, name: &str) -> Outcome<Value> {
         let (path, mut file) = self.open_object(bucket, name)?;
         let modified = file.version().and_then(|version| version.modified).unwrap_or(UNIX_EPOCH);
         let time = jiff::Timestamp::try_from(modified).unwrap_or_default();
@@ -48,7 +49,14 @@ impl Platform {
             "generation": time.as_microsecond().max(1).to_string(), "metageneration": "1", "etag": format!("{}-{}", time.as_nanosecond(), file.length()),
             "timeCreated": format!("{time:.3}"), "updated": format!("{time:.3}"), "contentType": "application/octet-stream", "storageClass": "STANDARD",
         });
-        if with_checksums {
+        // gcloud downloads from here.
+        if let Ok(mut link) =
+            reqwest::Url::parse(&format!("http://{}/download/storage/v1/b?alt=media", call.header("host")))
+        {
+            link.path_segments_mut().iter_mut().for_each(|path| _ = path.extend([bucket, "o", name]));
+            object["mediaLink"] = link.as_str().into();
+        }
+        if call.value("fields").is_empty() || call.value("fields").contains("md5Hash") {
             let (mut md5, mut crc, mut buffer) = (Md5::new(), 0, vec![0; PIECE]);
             while let count @ 1.. = file.read(&mut buffer).map_err(|cause| Error::reading(&path, cause))? {
                 md5.update(&buffer[..count]);
@@ -79,7 +87,7 @@ fn describe_bucket(name: &str) -> Value {
     json!({"kind": "storage#bucket", "id": name, "name": name, "location": "LOCAL", "storageClass": "STANDARD", "metageneration": "1"})
 }
 
-pub fn buckets(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn buckets(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let buckets = &platform.settings.buckets;
     if call.method == Method::POST {
         let name = call.json()?["name"].as_str().unwrap_or_default().to_owned();
@@ -99,7 +107,7 @@ pub fn buckets(platform: &Platform, call: &mut Call) -> Outcome<Response> {
     reply(&json!({"items": Vec::from_iter(names.map(|name| describe_bucket(&name)))}))
 }
 
-pub fn bucket(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn bucket(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let (buckets, name) = (&platform.settings.buckets, call.value("bucket"));
     let root = buckets.path(name, "")?;
     match call.method {
@@ -115,7 +123,7 @@ pub fn bucket(platform: &Platform, call: &mut Call) -> Outcome<Response> {
     }
 }
 
-pub fn list(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn list(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let (bucket, prefix, is_deep) =
         (call.value("bucket"), call.value("prefix"), call.value("delimiter").is_empty());
     if !is_deep && call.value("delimiter") != "/" {
@@ -130,10 +138,8 @@ pub fn list(platform: &Platform, call: &mut Call) -> Outcome<Response> {
         .map_or(LARGEST_PAGE, |size| LARGEST_PAGE.min(size));
     let rest = &names[names.partition_point(|name| **name <= *call.value("pageToken"))..];
     let (folders, files): (Vec<_>, Vec<_>) = rest.iter().take(size).partition(|name| name.ends_with('/'));
-    let with_checksums = call.value("fields").contains("md5Hash");
     // One may have been removed since it was listed.
-    let items =
-        Vec::from_iter(files.iter().flat_map(|name| platform.describe_object(bucket, name, with_checksums)));
+    let items = Vec::from_iter(files.iter().flat_map(|name| platform.describe_object(call, bucket, name)));
     let mut page = json!({"kind": "storage#objects", "items": items, "prefixes": folders});
     if rest.len() > size {
         page["nextPageToken"] = json!(rest[size - 1]);
@@ -175,16 +181,12 @@ fn download(file: Reader, range: &str) -> Outcome<Response> {
         .into_response())
 }
 
-pub fn one(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn one(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let (bucket, name) = (call.value("bucket"), call.value("name"));
     let (path, file) = platform.open_object(bucket, name)?;
     match call.method {
         Method::GET if call.value("alt") == "media" => download(file, call.header("range")),
-        Method::GET => reply(&platform.describe_object(
-            bucket,
-            name,
-            call.value("fields").is_empty() || call.value("fields").contains("md5Hash"),
-        )?),
+        Method::GET => reply(&platform.describe_object(call, bucket, name)?),
         // In a real store, removing it would take all that is under its name too.
         Method::DELETE if platform.storage.is_folder(&path)? => {
             Err(Fault::bad("the name is also that of a folder; remove what is in that first"))
@@ -204,17 +206,16 @@ pub fn one(platform: &Platform, call: &mut Call) -> Outcome<Response> {
     }
 }
 
-pub fn rewrite(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn rewrite(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     if call.method != Method::POST {
         return Err(call.wrong_method());
     }
     let (bucket, name) = (call.value("new_bucket"), call.value("new_name"));
-    estimo_jobs::copy(
-        &platform.storage,
+    platform.storage.copy(
         &platform.open_object(call.value("bucket"), call.value("name"))?.0,
         &platform.place_for(bucket, name)?,
     )?;
-    let object = platform.describe_object(bucket, name, true)?;
+    let object = platform.describe_object(call, bucket, name)?;
     reply(
         &json!({"done": true, "totalBytesRewritten": object["size"], "objectSize": object["size"], "resource": object}),
     )

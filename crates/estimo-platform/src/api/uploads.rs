@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{Method, StatusCode, header};
@@ -22,13 +23,16 @@ const UPLOADS: &str = "uploads";
 const ABANDONED: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Writers of one object would share a partial file, so each goes through a file of its own first.
-fn store(platform: &Platform, bucket: &str, name: &str, mut source: impl Read) -> Outcome<Response> {
+fn store(platform: &Platform, bucket: &str, name: &str, mut source: impl Read) -> Outcome<()> {
     let (path, folder) = (platform.place_for(bucket, name)?, platform.folder.join(UPLOADS));
     let made = std::fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder));
     let mut file = made.map_err(|cause| Error::io("write in", &folder, cause))?;
     std::io::copy(&mut source, &mut file).map_err(cut_short)?;
-    publish(platform, file.path(), &path)?;
-    reply(&platform.describe_object(bucket, name, true)?)
+    publish(platform, file.path(), &path)
+}
+
+fn described(platform: &Platform, call: &Call, bucket: &str, name: &str) -> Outcome<Response> {
+    reply(&platform.describe_object(call, bucket, name)?)
 }
 
 fn publish(platform: &Platform, file: &std::path::Path, path: &std::path::Path) -> Outcome<()> {
@@ -39,7 +43,7 @@ fn publish(platform: &Platform, file: &std::path::Path, path: &std::path::Path) 
     };
     // The bucket may be on another disk, or in a real store.
     if estimo_error::is_url(path) || moved().is_err() {
-        estimo_jobs::copy(&platform.storage, file, path)?;
+        platform.storage.copy(file, path)?;
     }
     Ok(())
 }
@@ -128,21 +132,26 @@ fn resume(platform: &Platform, call: &mut Call) -> Outcome<Response> {
     [path.with_extension("json"), path.clone()]
         .iter()
         .try_for_each(|spent| platform.storage.remove(spent))?;
-    reply(&platform.describe_object(&bucket, &name, true)?)
+    described(platform, call, &bucket, &name)
 }
 
-pub fn upload(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn upload(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let (bucket, kind) = (call.value("bucket").to_owned(), call.value("uploadType").to_owned());
     match (&call.method, &*kind) {
         (&Method::PUT | &Method::POST, _) if !call.value("upload_id").is_empty() => resume(platform, call),
         (&Method::POST, "resumable") => begin(platform, call),
-        (&Method::POST, "media") => store(platform, &bucket, &name_in(call, &Value::Null), &mut call.body),
+        (&Method::POST, "media") => {
+            let name = name_in(call, &Value::Null);
+            store(platform, &bucket, &name, &mut call.body)
+                .and_then(|()| described(platform, call, &bucket, &name))
+        }
         (&Method::POST, "multipart") => {
             let body = call.bytes(LARGEST_MULTIPART)?;
             let (description, content) = parts(call.header("content-type"), &body).ok_or_else(|| {
                 Fault::bad("the body is not a description and an object, as multipart/related")
             })?;
-            store(platform, &bucket, &name_in(call, &description), content)
+            let name = name_in(call, &description);
+            store(platform, &bucket, &name, content).and_then(|()| described(platform, call, &bucket, &name))
         }
         (&Method::POST, _) => Err(Fault::bad("the `uploadType` must be `media`, `multipart` or `resumable`")),
         _ => Err(call.wrong_method()),
@@ -150,7 +159,7 @@ pub fn upload(platform: &Platform, call: &mut Call) -> Outcome<Response> {
 }
 
 /// gcloud uploads a large file as several objects, and joins them.
-pub fn compose(platform: &Platform, call: &mut Call) -> Outcome<Response> {
+pub fn compose(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let (request, bucket) = (call.json()?, call.value("bucket"));
     let sources = request["sourceObjects"].as_array().filter(|sources| (1..=32).contains(&sources.len()));
     let mut joined: Box<dyn Read> = Box::new(std::io::empty());
@@ -160,4 +169,5 @@ pub fn compose(platform: &Platform, call: &mut Call) -> Outcome<Response> {
         );
     }
     store(platform, bucket, call.value("name"), joined)
+        .and_then(|()| described(platform, call, bucket, call.value("name")))
 }

@@ -1,6 +1,6 @@
 //! The routes of TensorFlow Serving's REST API and of ML Engine's online prediction.
 
-mod bodies;
+pub mod bodies;
 mod descriptions;
 
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! ML Engine's custom prediction routines, in Python processes that are replaced when they crash or hang.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -29,6 +30,8 @@ pub struct RoutineSettings {
     pub packages: Vec<PathBuf>,
     pub python: PathBuf,
     pub workers: usize,
+    /// The variables that its processes do not inherit.
+    pub withheld: Vec<OsString>,
 }
 
 pub struct Launcher {
@@ -110,10 +113,8 @@ impl Launcher {
             pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--target"])
                 .arg(installed.path())
                 .arg(resolved(package));
-            let done = pip
-                .env_remove(TOKEN_VARIABLE)
-                .output()
-                .map_err(|cause| cannot_run(&settings.python, cause))?;
+            settings.withheld.iter().for_each(|name| _ = pip.env_remove(name));
+            let done = pip.output().map_err(|cause| cannot_run(&settings.python, cause))?;
             if !done.status.success() {
                 return Err(Error::io("install", package, String::from_utf8_lossy(&done.stderr).trim()));
             }
@@ -122,18 +123,18 @@ impl Launcher {
     }
 
     async fn start(&self, folder: &Path) -> Result<Worker> {
-        let RoutineSettings { class, packages, python, .. } = &self.settings;
+        let RoutineSettings { class, packages, python, withheld, .. } = &self.settings;
         let own = packages.iter().filter(|package| package.is_dir()).map(|package| resolved(package));
-        let inherited: Vec<_> =
-            std::env::var_os("PYTHONPATH").iter().flat_map(std::env::split_paths).collect();
+        let inherited: Vec<_> = std::env::var_os("PYTHONPATH")
+            .filter(|_| !withheld.contains(&"PYTHONPATH".into()))
+            .iter()
+            .flat_map(std::env::split_paths)
+            .collect();
         let places = std::env::join_paths(own.chain([self.installed.path().to_owned()]).chain(inherited))
             .map_err(|cause| Error::spec(cause.to_string()))?;
         let mut command = Command::new(python);
-        command
-            .args(["-u", "-c", include_str!("worker.py"), class])
-            .arg(folder)
-            .env("PYTHONPATH", places)
-            .env_remove(TOKEN_VARIABLE);
+        withheld.iter().for_each(|name| _ = command.env_remove(name));
+        command.args(["-u", "-c", include_str!("worker.py"), class]).arg(folder).env("PYTHONPATH", places);
         // In a group of its own, it also misses the Ctrl-C that starts a drain.
         let mut process = command
             .process_group(0)

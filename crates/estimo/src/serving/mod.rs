@@ -1,5 +1,6 @@
 //! Internal to estimo: what a server needs of a model.
 
+mod batch;
 mod fields;
 mod signatures;
 mod tensors;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+pub use batch::Batch;
 pub use estimo_data::{CHUNK_ROWS, with_plain_numbers};
 use estimo_data::{Schema, Spelling, parse_instances};
 use estimo_error::{Error, Result, offer, quoted};
@@ -18,7 +20,7 @@ pub use estimo_model::skew::FieldCounts;
 use fields::Tally;
 use serde_json::Value;
 pub use tensors::{tensor_of_json, write_rows, write_tensor};
-pub use versions::{Stamp, stamp, versions};
+pub use versions::{Stamp, copy_model, stamp, versions};
 
 use crate::imported::{Imported, is_serialized};
 use crate::own::{Key, Own};

@@ -1,4 +1,4 @@
-//! The versions at a path, and whether one's files have changed.
+//! The versions at a path, whether one's files have changed, and copies of them.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use estimo_storage::Version;
 use crate::Context;
 use crate::exports::numbered;
 use crate::job_folder::{JobFolder, SPEC_FILE, step_of};
-use crate::locate::all_exports;
+use crate::locate::{Located, all_exports, locate};
 
 /// Past these, the files of a folder are not watched.
 const MOST_FILES: usize = 1000;
@@ -68,4 +68,24 @@ pub fn stamp(context: &Context, path: &Path) -> Stamp {
         }
     }
     Stamp(files)
+}
+
+/// Puts all that the model at a path needs in a new folder, which then loads as that model.
+pub fn copy_model(context: &Context, path: &Path, folder: &Path) -> Result<()> {
+    let storage = &context.storage;
+    match locate(storage, path)? {
+        Located::Export(export) => storage.copy_all(&export, folder),
+        Located::Paddle(program) => {
+            let own = program.parent().unwrap_or(path);
+            let others = Vec::from_iter(
+                paddle::find(storage, own)?
+                    .into_iter()
+                    .filter(|other| other.file_name() != program.file_name()),
+            );
+            let mut files =
+                storage.list_files(own)?.into_iter().filter(|file| !others.contains(&own.join(file)));
+            files.try_for_each(|file| storage.copy(&own.join(&file), &folder.join(&file)))
+        }
+        Located::Job(..) => crate::Predictor::load_in(context.clone(), path)?.export(Some(folder)).map(drop),
+    }
 }

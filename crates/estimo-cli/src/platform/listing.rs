@@ -1,4 +1,4 @@
-//! The plainer forms of gcloud's `--format`, `--filter` and `--sort-by`.
+//! The plainer forms of gcloud's `--format`, `--filter` and `--sort-by`, and its flags for labels.
 
 use std::str::FromStr;
 
@@ -13,6 +13,46 @@ pub enum Format {
     Yaml,
     /// With the keys of each column, and its title unless there are none.
     Columns(Vec<String>, Vec<String>),
+}
+
+#[derive(Args)]
+pub struct Formatting {
+    /// `json`, `yaml`, or keys as in `value(state)` and `table(name,state)`
+    #[arg(long, global = true)]
+    format: Option<Format>,
+    /// As --format json
+    #[arg(long, global = true, conflicts_with = "format")]
+    json: bool,
+}
+
+impl Formatting {
+    pub fn chosen(self) -> Option<Format> {
+        if self.json { Some(Format::Json) } else { self.format }
+    }
+}
+
+#[derive(Args)]
+pub struct Changes {
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = super::pair)]
+    update_labels: Vec<(String, String)>,
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    remove_labels: Vec<String>,
+    #[arg(long)]
+    clear_labels: bool,
+    /// Of a model or a version
+    #[arg(long)]
+    description: Option<String>,
+}
+
+impl Changes {
+    pub fn apply(self, client: &Client, path: &[&str]) -> Result<()> {
+        let mut labels = client.get(path)?["labels"].as_object().cloned().unwrap_or_default();
+        labels.retain(|key, _| !self.clear_labels && !self.remove_labels.contains(key));
+        labels.extend(self.update_labels.into_iter().map(|(key, value)| (key, json!(value))));
+        let mut changes = json!({"labels": labels});
+        super::set(&mut changes, [("description", self.description)]);
+        client.update(path, &changes).map(drop)
+    }
 }
 
 impl FromStr for Format {
@@ -48,32 +88,33 @@ pub fn text(value: &Value) -> String {
 }
 
 /// By a dotted key, in camel case or in snake case.
-fn member(job: &Value, key: &str) -> String {
+fn member(resource: &Value, key: &str) -> String {
     let folded = |key: &str| key.to_lowercase().replace('_', "");
-    let found = key.split('.').try_fold(job, |value, part| {
+    let found = key.split('.').try_fold(resource, |value, part| {
         value.as_object()?.iter().find(|(name, _)| folded(name) == folded(part)).map(|(_, value)| value)
     });
     found.map(text).unwrap_or_default()
 }
 
 impl Format {
-    pub fn one(&self, job: &Value) -> String {
+    pub fn one(&self, resource: &Value) -> String {
         match self {
-            Self::Json => format!("{job:#}\n"),
-            Self::Yaml => serde_saphyr::to_string(job).unwrap_or_default(),
-            Self::Columns(..) => self.many(std::slice::from_ref(job)),
+            Self::Json => format!("{resource:#}\n"),
+            Self::Yaml => serde_saphyr::to_string(resource).unwrap_or_default(),
+            Self::Columns(..) => self.many(std::slice::from_ref(resource)),
         }
     }
 
-    fn many(&self, jobs: &[Value]) -> String {
+    fn many(&self, resources: &[Value]) -> String {
         let Self::Columns(keys, titles) = self else {
             return if let Self::Json = self {
-                self.one(&json!(jobs))
+                self.one(&json!(resources))
             } else {
-                jobs.iter().map(|job| format!("---\n{}", self.one(job))).collect()
+                resources.iter().map(|resource| format!("---\n{}", self.one(resource))).collect()
             };
         };
-        let rows = jobs.iter().map(|job| keys.iter().map(|key| member(job, key)).collect::<Vec<_>>());
+        let rows =
+            resources.iter().map(|resource| keys.iter().map(|key| member(resource, key)).collect::<Vec<_>>());
         if titles.is_empty() {
             return rows.map(|row| row.join("\t") + "\n").collect();
         }
@@ -116,9 +157,9 @@ impl FromStr for Filter {
 }
 
 impl Filter {
-    fn takes(&self, job: &Value) -> bool {
+    fn takes(&self, resource: &Value) -> bool {
         self.0.iter().all(|[key, sign, wanted]| {
-            let (found, wanted) = (member(job, key).to_lowercase(), wanted.to_lowercase());
+            let (found, wanted) = (member(resource, key).to_lowercase(), wanted.to_lowercase());
             match &**sign {
                 ":" => !found.is_empty() && found.contains(wanted.trim_matches('*')),
                 "!=" => found != wanted,
@@ -143,35 +184,48 @@ pub struct List {
 }
 
 impl List {
-    pub fn run(&self, client: &Client, format: Option<Format>) -> Result<String> {
-        let (mut jobs, mut token, limit) =
+    /// `columns` are the titles and keys of the usual table.
+    pub fn run(
+        &self,
+        client: &Client,
+        path: &[&str],
+        format: Option<Format>,
+        columns: &[(&str, &str)],
+    ) -> Result<String> {
+        let (mut resources, mut token, limit) =
             (Vec::new(), Some(String::new()), self.limit.unwrap_or(usize::MAX));
-        while let Some(current) = token.filter(|_| jobs.len() < limit || self.sort_by.is_some()) {
-            let page = client.page(&current)?;
-            jobs.extend(
-                page["jobs"]
+        while let Some(current) = token.filter(|_| resources.len() < limit || self.sort_by.is_some()) {
+            let page = client.page(path, &current)?;
+            resources.extend(
+                page[path[path.len() - 1]]
                     .as_array()
                     .into_iter()
                     .flatten()
-                    .filter(|job| self.filter.iter().all(|filter| filter.takes(job)))
+                    .filter(|resource| self.filter.iter().all(|filter| filter.takes(resource)))
                     .cloned(),
             );
             token = page["nextPageToken"].as_str().map(String::from);
         }
         if let Some(key) = &self.sort_by {
-            jobs.sort_by_cached_key(|job| member(job, key.trim_start_matches('~')));
-            key.starts_with('~').then(|| jobs.reverse());
+            resources.sort_by_cached_key(|resource| member(resource, key.trim_start_matches('~')));
+            key.starts_with('~').then(|| resources.reverse());
         }
-        jobs.truncate(limit);
+        resources.truncate(limit);
         let usual = || {
-            jobs.iter_mut().for_each(|job| {
-                job["createTime"] = text(&job["createTime"]).chars().take(19).collect::<String>().into()
-            });
-            Format::Columns(
-                ["jobId", "state", "createTime"].map(String::from).into(),
-                ["JOB_ID", "STATUS", "CREATED"].map(String::from).into(),
-            )
+            for resource in &mut resources {
+                resource["createTime"] =
+                    text(&resource["createTime"]).chars().take(19).collect::<String>().into();
+                for pointer in ["/name", "/defaultVersion/name"] {
+                    resource
+                        .pointer_mut(pointer)
+                        .into_iter()
+                        .for_each(|name| *name = text(name).rsplit('/').next().into());
+                }
+            }
+            let (titles, keys) =
+                columns.iter().map(|&(title, key)| (title.to_owned(), key.to_owned())).unzip();
+            Format::Columns(keys, titles)
         };
-        Ok(format.unwrap_or_else(usual).many(&jobs))
+        Ok(format.unwrap_or_else(usual).many(&resources))
     }
 }

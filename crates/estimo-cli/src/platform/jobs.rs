@@ -1,24 +1,15 @@
-//! `estimo platform`, `estimo jobs` and `estimo local train`.
+//! `estimo jobs`.
 
-mod listing;
-mod local;
-mod submit;
-
-use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use estimo::{Error, ErrorKind, Result};
-use estimo_jobs::JobFolder;
 use estimo_platform::client::Client;
-use listing::{Format, List};
-pub use local::{LocalTrain, train_here};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::signals::stop_on_signal;
+use super::listing::{self, Changes, Format, Formatting, List};
+use super::{print, submit};
 use crate::status::Status;
 
 const BETWEEN_POLLS: Duration = Duration::from_millis(200);
@@ -26,27 +17,11 @@ const BETWEEN_POLLS: Duration = Duration::from_millis(200);
 const POLLS_WITHOUT_PLATFORM: u32 = 300;
 
 #[derive(Args)]
-pub struct Platform {
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
-    listen: String,
-    /// For its database, its jobs and its buckets [default: ESTIMO_STATE_DIR, or ~/.local/state/estimo]
-    #[arg(long, value_name = "DIR")]
-    state_dir: Option<PathBuf>,
-    /// [default: settings.yaml in the state folder, if there is one]
-    #[arg(long, value_name = "FILE")]
-    settings: Option<PathBuf>,
-}
-
-#[derive(Args)]
 pub struct Jobs {
     #[command(subcommand)]
     command: Command,
-    /// `json`, `yaml`, or keys as in `value(state)` and `table(jobId,state)`
-    #[arg(long, global = true)]
-    format: Option<Format>,
-    /// As --format json
-    #[arg(long, global = true, conflicts_with = "format")]
-    json: bool,
+    #[command(flatten)]
+    formatting: Formatting,
 }
 
 #[derive(Subcommand)]
@@ -78,12 +53,8 @@ enum Command {
     /// Change a job's labels
     Update {
         job: String,
-        #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
-        update_labels: Vec<(String, String)>,
-        #[arg(long, value_name = "KEY", value_delimiter = ',')]
-        remove_labels: Vec<String>,
-        #[arg(long)]
-        clear_labels: bool,
+        #[command(flatten)]
+        changes: Changes,
     },
 }
 
@@ -91,34 +62,8 @@ enum Command {
 enum Submit {
     /// Train a spec, or run a Python package
     Training(Box<submit::Training>),
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("it must be KEY=VALUE")
-}
-
-fn print(out: &mut dyn Write, text: &str) -> Result<()> {
-    out.write_all(text.as_bytes())
-        .map_err(|cause| Error::new(ErrorKind::Io, format!("cannot write the result: {cause}")))
-}
-
-pub fn platform(arguments: Platform, own_command: &[OsString], status: &Status) -> Result<()> {
-    let (folder, status) =
-        (arguments.state_dir.unwrap_or_else(estimo_platform::default_state_folder), status.clone());
-    let log = Arc::new(move |line: &str| status.say(line));
-    estimo_platform::run(
-        &folder,
-        arguments.settings.as_deref(),
-        &arguments.listen,
-        own_command,
-        log,
-        &stop_on_signal(),
-    )
-}
-
-pub fn run_job(folder: PathBuf, own_command: &[OsString]) -> Result<()> {
-    let stop = stop_on_signal();
-    estimo_jobs::run_in_folder(&JobFolder(folder), own_command, &|| stop.is_requested())
+    /// Predict for files of instances
+    Prediction(Box<submit::Prediction>),
 }
 
 /// Returns the job once it has ended.
@@ -131,7 +76,7 @@ fn stream_logs(
     let (mut after, mut failures) = (String::new(), None);
     loop {
         // The job is asked for first, so that no line can come between the last page and its end.
-        match client.describe(id).and_then(|job| Ok((job, client.logs(id, task, &after)?))) {
+        match client.get(&["jobs", id]).and_then(|job| Ok((job, client.logs(id, task, &after)?))) {
             Ok((job, entries)) => {
                 failures = Some(0);
                 entries.iter().try_for_each(&mut show)?;
@@ -166,15 +111,19 @@ fn log_line(entry: &Value) -> String {
         text(&entry["severity"]),
         time.get(..19).unwrap_or(time).replace('T', " "),
         text(&entry["labels"]["task_name"])
+            + &entry["labels"]["trial_id"].as_str().map(|trial| format!("\t{trial}")).unwrap_or_default()
     )
 }
 
-pub fn run(Jobs { command, format, json }: Jobs, status: &Status, out: &mut dyn Write) -> Result<()> {
-    let format = if json { Some(Format::Json) } else { format };
+pub fn run(Jobs { command, formatting }: Jobs, status: &Status, out: &mut dyn Write) -> Result<()> {
+    let format = formatting.chosen();
     match command {
-        Command::Submit(Submit::Training(training)) => {
-            let (id, streams) = (training.job.clone(), training.stream_logs);
-            let (client, mut job) = training.submit()?;
+        Command::Submit(submit) => {
+            let (streams, (client, mut job)) = match submit {
+                Submit::Training(training) => (training.stream_logs, training.submit()?),
+                Submit::Prediction(prediction) => (prediction.stream_logs, prediction.submit()?),
+            };
+            let id = listing::text(&job["jobId"]);
             status.say(&format!("Job [{id}] submitted successfully."));
             if streams {
                 job = stream_logs(&client, &id, None, |entry| {
@@ -205,10 +154,18 @@ pub fn run(Jobs { command, format, json }: Jobs, status: &Status, out: &mut dyn 
             }
         }
         Command::Describe { job, .. } => {
-            print(out, &format.unwrap_or(Format::Yaml).one(&Client::find()?.describe(&job)?))
+            print(out, &format.unwrap_or(Format::Yaml).one(&Client::find()?.get(&["jobs", &job])?))
         }
-        Command::List(list) => print(out, &list.run(&Client::find()?, format)?),
-        Command::Cancel { job } => Client::find()?.cancel(&job),
+        Command::List(list) => print(
+            out,
+            &list.run(
+                &Client::find()?,
+                &["jobs"],
+                format,
+                &[("JOB_ID", "jobId"), ("STATUS", "state"), ("CREATED", "createTime")],
+            )?,
+        ),
+        Command::Cancel { job } => Client::find()?.post(&["jobs", &format!("{job}:cancel")], "{}").map(drop),
         Command::StreamLogs { job, task_name, .. } => {
             let line = |entry: &Value| {
                 if let Some(Format::Json) = format { format!("{entry}\n") } else { log_line(entry) }
@@ -216,12 +173,8 @@ pub fn run(Jobs { command, format, json }: Jobs, status: &Status, out: &mut dyn 
             stream_logs(&Client::find()?, &job, task_name.as_deref(), |entry| print(out, &line(entry)))
                 .map(drop)
         }
-        Command::Update { job, update_labels, remove_labels, clear_labels } => {
-            let client = Client::find()?;
-            let mut labels = client.describe(&job)?["labels"].as_object().cloned().unwrap_or_default();
-            labels.retain(|key, _| !clear_labels && !remove_labels.contains(key));
-            labels.extend(update_labels.into_iter().map(|(key, value)| (key, json!(value))));
-            client.set_labels(&job, &labels.into()).map(|_| status.say(&format!("Updated job [{job}].")))
-        }
+        Command::Update { job, changes } => changes
+            .apply(&Client::find()?, &["jobs", &job])
+            .map(|()| status.say(&format!("Updated job [{job}]."))),
     }
 }

@@ -1,4 +1,4 @@
-//! `estimo jobs submit training`.
+//! `estimo jobs submit`.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use estimo_jobs::{split_url, unique_name};
 use estimo_platform::client::Client;
 use serde_json::{Value, json};
 
-use super::pair;
+use super::{pair, set, whole};
 
 /// For the packages of a job that names no bucket.
 const STAGING: &str = "gs://estimo-staging";
@@ -18,7 +18,7 @@ const STAGING: &str = "gs://estimo-staging";
 #[derive(Args)]
 pub struct Training {
     /// A new name
-    pub job: String,
+    job: String,
     /// A spec to train. The arguments after `--` are those of `estimo train`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["package_path", "packages", "module_name"])]
     spec: Option<PathBuf>,
@@ -124,14 +124,101 @@ impl Machines {
     }
 }
 
-fn set<const N: usize>(input: &mut Value, keys: [(&str, Option<String>); N]) {
-    keys.into_iter()
-        .filter_map(|(key, value)| Some((key, value?)))
-        .for_each(|(key, value)| input[key] = value.into());
+/// Where local files are put for the platform to read.
+pub struct Staging<'a> {
+    client: &'a Client,
+    bucket: String,
+    folder: String,
 }
 
-fn whole(path: &Path) -> String {
-    resolved(path).to_string_lossy().into_owned()
+impl<'a> Staging<'a> {
+    pub fn new(client: &'a Client, bucket: Option<&str>) -> Result<Self> {
+        let url = bucket.unwrap_or(STAGING);
+        let (bucket, _) = split_url(url).ok_or_else(|| {
+            Error::spec(format!("the staging bucket {} does not start with gs://", quoted(url)))
+        })?;
+        Ok(Self { client, bucket: bucket.to_owned(), folder: unique_name(8)? })
+    }
+
+    pub fn url(&self, name: &Path) -> String {
+        format!("gs://{}/{}/{}", self.bucket, self.folder, name.display())
+    }
+
+    pub fn upload(&self, file: &Path, name: &Path) -> Result<String> {
+        self.client
+            .upload(file, &self.bucket, &format!("{}/{}", self.folder, name.display()))
+            .map(|()| self.url(name))
+    }
+
+    /// Returns its URL. One that is a URL stays where it is.
+    pub fn stage(&self, file: &Path) -> Result<String> {
+        if is_url(file) {
+            Ok(whole(file))
+        } else {
+            self.upload(file, file.file_name().unwrap_or_default().as_ref())
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("source").required(true))]
+pub struct Prediction {
+    /// A new name
+    job: String,
+    /// A deployed model
+    #[arg(long, value_name = "NAME", group = "source")]
+    model: Option<String>,
+    /// [default: the model's default]
+    #[arg(long, value_name = "NAME", requires = "model")]
+    version: Option<String>,
+    /// Any model that `estimo predict` takes
+    #[arg(long, value_name = "MODEL", group = "source")]
+    model_dir: Option<PathBuf>,
+    /// Files, folders or patterns
+    #[arg(long, value_name = "FILE", value_delimiter = ',', required = true)]
+    input_paths: Vec<PathBuf>,
+    /// The folder for the results
+    #[arg(long, value_name = "DIR")]
+    output_path: PathBuf,
+    /// Taken for gcloud's sake: the files tell which it is
+    #[arg(long, value_name = "FORMAT")]
+    data_format: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    signature_name: Option<String>,
+    /// Fields to copy from each row to its answer [default: `key`, if there is one]
+    #[arg(long, value_name = "FIELD", value_delimiter = ',', num_args = 1..)]
+    keys: Vec<String>,
+    /// On Ray, the most nodes to use [default: 10]
+    #[arg(long, value_name = "N")]
+    max_worker_count: Option<String>,
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
+    labels: Vec<(String, String)>,
+    /// Print the log until the job ends, and fail if it does
+    #[arg(long)]
+    pub stream_logs: bool,
+    #[arg(long = "batch-size", hide = true, aliases = ["runtime-version"])]
+    ignored_settings: Vec<String>,
+}
+
+impl Prediction {
+    pub fn submit(self) -> Result<(Client, Value)> {
+        let mut input = json!({"inputPaths": Vec::from_iter(self.input_paths.iter().map(|path| whole(path))), "outputPath": whole(&self.output_path), "keys": self.keys});
+        let model = self.model.map(|model| format!("projects/default/models/{model}"));
+        let version =
+            model.as_ref().zip(self.version).map(|(model, version)| format!("{model}/versions/{version}"));
+        let keys = [
+            ("modelName", model.filter(|_| version.is_none())),
+            ("versionName", version),
+            ("uri", self.model_dir.as_deref().map(whole)),
+            ("dataFormat", self.data_format),
+            ("signatureName", self.signature_name),
+            ("maxWorkerCount", self.max_worker_count),
+        ];
+        set(&mut input, keys);
+        let (client, mut job) = (Client::find()?, json!({"jobId": self.job, "predictionInput": input}));
+        self.labels.into_iter().for_each(|(key, value)| job["labels"][key] = value.into());
+        client.post(&["jobs"], job).map(|job| (client, job))
+    }
 }
 
 impl Training {
@@ -147,19 +234,9 @@ impl Training {
             .transpose()?;
         let archives = source.map_or(Ok(Vec::new()), |source| source.archives(scratch.path()))?;
 
-        let (client, staging) = (Client::find()?, self.staging_bucket.as_deref().unwrap_or(STAGING));
-        let (bucket, _) = split_url(staging).ok_or_else(|| {
-            Error::spec(format!("the staging bucket {} does not start with gs://", quoted(staging)))
-        })?;
-        let folder = unique_name(8)?;
-        let stage = |file: &PathBuf| {
-            let name = format!("{folder}/{}", file.file_name().unwrap_or_default().to_string_lossy());
-            if is_url(file) {
-                Ok(whole(file))
-            } else {
-                client.upload(file, bucket, &name).map(|()| format!("gs://{bucket}/{name}"))
-            }
-        };
+        let client = Client::find()?;
+        let staging = Staging::new(&client, self.staging_bucket.as_deref())?;
+        let stage = |file: &PathBuf| staging.stage(file);
         job["jobId"] = self.job.into();
         self.labels.into_iter().for_each(|(key, value)| job["labels"][key] = value.into());
         let input = &mut job["trainingInput"];
@@ -180,6 +257,6 @@ impl Training {
         ];
         set(input, keys);
         self.machines.write(input);
-        client.submit(&job).map(|job| (client, job))
+        client.post(&["jobs"], job).map(|job| (client, job))
     }
 }

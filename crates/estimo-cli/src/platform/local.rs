@@ -22,7 +22,7 @@ pub struct LocalTrain {
     #[arg(long, value_name = "DIR")]
     package_path: Option<PathBuf>,
     /// A spec to train instead
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["module_name", "package_path", "distributed"], requires = "job_dir")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["module_name", "package_path"], requires = "job_dir")]
     spec: Option<PathBuf>,
     /// The trainer gets it as --job-dir
     #[arg(long, value_name = "DIR")]
@@ -96,7 +96,7 @@ impl LocalTrain {
 /// `gs://` and the runtimes are those of the default state folder, whether or not a platform runs there.
 pub fn train_here(arguments: LocalTrain, own_command: &[OsString]) -> Result<()> {
     let (settings, here) = (
-        Settings::read(&default_state_folder(), None)?,
+        Settings::read(&default_state_folder(), None, None)?,
         resolved(Path::new(".")).components().collect::<PathBuf>(),
     );
     let program = arguments.program(&settings, &here)?;
@@ -113,7 +113,7 @@ pub fn train_here(arguments: LocalTrain, own_command: &[OsString]) -> Result<()>
         if arguments.distributed { settings.gpus.len().min(1) } else { settings.gpus.len() },
     );
     let replicas = counts.into_iter().flat_map(|(role, count)| {
-        (0..count.into()).map(move |index| Replica { role, index, memory_bytes, gpus })
+        (0..count.into()).map(move |index| Replica { role, index, memory_bytes, gpus, cores: 1.0 })
     });
     let order = Order {
         id: "local".to_owned(),
@@ -133,6 +133,10 @@ pub fn train_here(arguments: LocalTrain, own_command: &[OsString]) -> Result<()>
             ..settings.policy
         },
         warnings: Vec::new(),
+        secret: unique_name(24)?,
+        study: None,
+        trial: None,
+        ray: None,
     };
     let (scratch, stop) = (
         tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?,

@@ -1,0 +1,142 @@
+//! `estimo platform`, the commands that it starts, and those of its clients.
+
+pub mod jobs;
+mod listing;
+pub mod local;
+pub mod models;
+mod submit;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::{Args, Subcommand};
+use estimo::serving::Batch;
+use estimo::{Context, Error, ErrorKind, Result};
+use estimo_error::resolved;
+use estimo_jobs::JobFolder;
+use serde_json::{Value, json};
+
+use crate::signals::stop_on_signal;
+use crate::status::Status;
+
+#[derive(Args)]
+pub struct Platform {
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
+    listen: String,
+    /// For its database, its jobs and its buckets [default: ESTIMO_STATE_DIR, or ~/.local/state/estimo]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// [default: settings.yaml in the state folder, if there is one]
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
+    /// Run jobs on the Ray cluster whose dashboard is here, such as http://head:8265
+    #[arg(long, value_name = "ADDRESS")]
+    ray: Option<String>,
+}
+
+/// What the platform starts for its jobs.
+#[derive(Subcommand)]
+pub enum Internal {
+    #[command(hide = true)]
+    RunJob { folder: PathBuf },
+    #[command(hide = true)]
+    RunReplica { exchange: PathBuf, replica: usize, host: String, cores: f64 },
+    #[command(hide = true)]
+    PredictBatch(PredictBatch),
+}
+
+#[derive(Args)]
+pub struct PredictBatch {
+    #[arg(long)]
+    model: PathBuf,
+    #[arg(long)]
+    signature_name: Option<String>,
+    #[arg(long)]
+    input_path: Vec<PathBuf>,
+    #[arg(long)]
+    output_path: PathBuf,
+    #[arg(long)]
+    key: Vec<String>,
+    #[arg(long)]
+    shard: usize,
+    #[arg(long)]
+    shards: std::num::NonZero<usize>,
+    #[arg(long)]
+    threads: Option<usize>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("it must be KEY=VALUE")
+}
+
+fn print(out: &mut dyn Write, text: &str) -> Result<()> {
+    out.write_all(text.as_bytes())
+        .map_err(|cause| Error::new(ErrorKind::Io, format!("cannot write the result: {cause}")))
+}
+
+/// Sets those that are given.
+fn set<const N: usize>(resource: &mut Value, keys: [(&str, Option<String>); N]) {
+    keys.into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
+        .for_each(|(key, value)| resource[key] = value.into());
+}
+
+fn whole(path: &Path) -> String {
+    resolved(path).to_string_lossy().into_owned()
+}
+
+pub fn run(arguments: Platform, own_command: &[OsString], status: &Status) -> Result<()> {
+    let (folder, status) =
+        (arguments.state_dir.unwrap_or_else(estimo_platform::default_state_folder), status.clone());
+    let log = Arc::new(move |line: &str| status.say(line));
+    estimo_platform::run(
+        &folder,
+        arguments.settings.as_deref(),
+        &arguments.listen,
+        arguments.ray.as_deref(),
+        own_command,
+        log,
+        &stop_on_signal(),
+    )
+}
+
+pub fn run_internal(
+    command: Internal,
+    own_command: &[OsString],
+    context: Context,
+    out: &mut dyn Write,
+) -> Result<()> {
+    match command {
+        Internal::RunJob { folder } => {
+            let stop = stop_on_signal();
+            estimo_jobs::run_in_folder(&JobFolder(folder), own_command, &|| stop.is_requested())
+        }
+        Internal::RunReplica { exchange, replica, host, cores } => {
+            estimo_jobs::ray::run_agent(&exchange, replica, &host, cores, own_command)
+        }
+        Internal::PredictBatch(PredictBatch {
+            model,
+            signature_name,
+            input_path,
+            output_path,
+            key,
+            shard,
+            shards,
+            threads,
+        }) => {
+            let context = threads.into_iter().fold(context, Context::threads).stop_on(stop_on_signal());
+            let batch =
+                Batch { inputs: input_path, output: output_path, keys: key, shard, shards: shards.get() };
+            let predicted = batch.run(&context, &model, signature_name.as_deref())?;
+            print(
+                out,
+                &format!(
+                    "{}\n",
+                    json!({"predictionCount": predicted.rows, "errorCount": predicted.bad_rows})
+                ),
+            )
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! `estimo models`, `versions` and `operations`, and prediction by a deployed model.
+
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{ArgAction, Args, Subcommand};
+use estimo::{Context, Error, Result};
+use estimo_error::is_url;
+use estimo_platform::client::Client;
+use estimo_storage::Storage;
+use serde_json::{Value, json};
+
+use super::listing::{Changes, Format, Formatting, List, text};
+use super::submit::Staging;
+use super::{pair, print, set, whole};
+use crate::arguments::PredictInput;
+use crate::status::Status;
+
+const BETWEEN_POLLS: Duration = Duration::from_millis(200);
+const INSTANCES_IN_REQUEST: usize = 1000;
+
+#[derive(Args)]
+pub struct Group<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    formatting: Formatting,
+}
+
+#[derive(Args)]
+pub struct New {
+    name: String,
+    #[arg(long)]
+    description: Option<String>,
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
+    labels: Vec<(String, String)>,
+}
+
+impl New {
+    fn write(self, mut resource: Value) -> Value {
+        set(&mut resource, [("name", Some(self.name)), ("description", self.description)]);
+        self.labels.into_iter().for_each(|(key, value)| resource["labels"][key] = value.into());
+        resource
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Models {
+    /// Make a name for versions to be deployed under
+    Create {
+        #[command(flatten)]
+        new: New,
+        #[arg(long, hide = true)]
+        regions: Option<String>,
+        #[arg(long = "enable-logging", hide = true, alias = "enable-console-logging", action = ArgAction::Count)]
+        ignored_switches: u8,
+    },
+    /// List the models
+    List(List),
+    /// Show a model, with its default version
+    Describe { name: String },
+    /// Change a model's labels or description
+    Update {
+        name: String,
+        #[command(flatten)]
+        changes: Changes,
+    },
+    /// Delete a model that has no versions
+    Delete { name: String },
+}
+
+#[derive(Args)]
+pub struct Named {
+    name: String,
+    #[arg(long, value_name = "NAME")]
+    model: String,
+}
+
+#[derive(Subcommand)]
+pub enum Versions {
+    /// Copy a model, and serve it
+    Create(Box<NewVersion>),
+    /// List a model's versions
+    List {
+        #[arg(long, value_name = "NAME")]
+        model: String,
+        #[command(flatten)]
+        list: List,
+    },
+    /// Show a version, with why it did not load
+    Describe(Named),
+    /// Make a version the one that answers for its model
+    SetDefault(Named),
+    /// Change a version's labels or description
+    Update {
+        #[command(flatten)]
+        version: Named,
+        #[command(flatten)]
+        changes: Changes,
+    },
+    /// Stop serving a version, and delete its copy
+    Delete(Named),
+}
+
+#[derive(Args)]
+pub struct NewVersion {
+    #[command(flatten)]
+    new: New,
+    #[arg(long, value_name = "NAME")]
+    model: String,
+    /// Any model that `estimo predict` takes: here, or in a bucket
+    #[arg(long, value_name = "MODEL")]
+    origin: Option<PathBuf>,
+    /// A YAML file with the version's keys. Flags come before it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A custom prediction routine
+    #[arg(long, value_name = "MODULE.CLASS")]
+    prediction_class: Option<String>,
+    /// The routine's archives
+    #[arg(long, value_name = "FILE", value_delimiter = ',')]
+    package_uris: Vec<PathBuf>,
+    /// For a routine
+    #[arg(long, value_name = "VERSION")]
+    runtime_version: Option<String>,
+    #[arg(long, value_name = "VERSION")]
+    python_version: Option<String>,
+    #[arg(long, value_name = "gs://BUCKET")]
+    staging_bucket: Option<String>,
+    /// Print the operation, and do not wait for it
+    #[arg(long = "async")]
+    returns_at_once: bool,
+    #[arg(long, hide = true)]
+    framework: Option<String>,
+    #[arg(long = "machine-type", hide = true, aliases = ["min-nodes", "max-nodes", "accelerator", "metric-targets", "service-account"])]
+    ignored_settings: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Operations {
+    /// List what has been done to models and versions
+    List(List),
+    /// Show an operation
+    Describe { name: String },
+    /// Wait until an operation is done, and fail if it has failed
+    Wait { name: String },
+    /// Stop the creation of a version
+    Cancel { name: String },
+}
+
+fn last_part(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}
+
+fn wait(client: &Client, name: &str) -> Result<Value> {
+    loop {
+        let operation = client.get(&["operations", last_part(name)])?;
+        match operation["error"]["message"].as_str() {
+            Some(cause) => return Err(Error::model(cause)),
+            None if operation["done"] == true => return Ok(operation),
+            None => std::thread::sleep(BETWEEN_POLLS),
+        }
+    }
+}
+
+fn show(out: &mut dyn Write, format: Option<Format>, resource: Result<Value>) -> Result<()> {
+    print(out, &format.unwrap_or(Format::Yaml).one(&resource?))
+}
+
+impl NewVersion {
+    /// A platform on another machine gets a local model through a bucket.
+    fn upload(staging: &Staging, origin: &Path, is_routine: bool) -> Result<String> {
+        let scratch =
+            tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
+        let folder = if is_routine {
+            origin
+        } else {
+            estimo::serving::copy_model(&Context::default(), origin, scratch.path())
+                .map(|()| scratch.path())?
+        };
+        for file in Storage::default().files_below(folder)? {
+            staging.upload(&folder.join(&file), &Path::new("model").join(&file))?;
+        }
+        Ok(staging.url(Path::new("model")))
+    }
+
+    /// Returns the operation.
+    fn create(self, client: &Client) -> Result<Value> {
+        let mut version = self.new.write(
+            self.config.as_deref().map_or_else(|| Ok(json!({})), estimo_platform::read_version_config)?,
+        );
+        let keys = [
+            ("predictionClass", self.prediction_class),
+            ("runtimeVersion", self.runtime_version),
+            ("pythonVersion", self.python_version),
+            ("framework", self.framework),
+        ];
+        set(&mut version, keys);
+        let staging = Staging::new(client, self.staging_bucket.as_deref())?;
+        if let Some(origin) = &self.origin {
+            let is_in_reach = is_url(origin) || client.is_own;
+            version["deploymentUri"] = if is_in_reach {
+                whole(origin)
+            } else {
+                Self::upload(&staging, origin, version["predictionClass"].is_string())?
+            }
+            .into();
+        }
+        if !self.package_uris.is_empty() {
+            version["packageUris"] =
+                self.package_uris.iter().map(|file| staging.stage(file)).collect::<Result<_>>()?;
+        }
+        client.post(&["models", &self.model, "versions"], version)
+    }
+}
+
+pub fn models(
+    Group { command, formatting }: Group<Models>,
+    status: &Status,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (client, format) = (Client::find()?, formatting.chosen());
+    match command {
+        Models::Create { new, .. } => {
+            let model = client.post(&["models"], new.write(json!({})))?;
+            status.say(&format!("Created model [{}].", last_part(&text(&model["name"]))));
+            format.map_or(Ok(()), |format| print(out, &format.one(&model)))
+        }
+        Models::List(list) => print(
+            out,
+            &list.run(
+                &client,
+                &["models"],
+                format,
+                &[("NAME", "name"), ("DEFAULT_VERSION_NAME", "defaultVersion.name")],
+            )?,
+        ),
+        Models::Describe { name } => show(out, format, client.get(&["models", &name])),
+        Models::Update { name, changes } => changes.apply(&client, &["models", &name]),
+        Models::Delete { name } => {
+            client.delete(&["models", &name]).map(|_| status.say(&format!("Deleted model [{name}].")))
+        }
+    }
+}
+
+pub fn versions(
+    Group { command, formatting }: Group<Versions>,
+    status: &Status,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (client, format) = (Client::find()?, formatting.chosen());
+    match command {
+        Versions::Create(new) if new.returns_at_once => show(out, format, new.create(&client)),
+        Versions::Create(new) => {
+            let model = new.model.clone();
+            let version = wait(&client, &text(&new.create(&client)?["name"]))?["response"].take();
+            status.say(&format!(
+                "Version [{}] is ready. To try it: estimo predict --model {model} --json-instances FILE",
+                last_part(&text(&version["name"]))
+            ));
+            format.map_or(Ok(()), |format| print(out, &format.one(&version)))
+        }
+        Versions::List { model, list } => {
+            let columns = [("NAME", "name"), ("DEPLOYMENT_URI", "deploymentUri"), ("STATE", "state")];
+            print(out, &list.run(&client, &["models", &model, "versions"], format, &columns)?)
+        }
+        Versions::Describe(Named { name, model }) => {
+            show(out, format, client.get(&["models", &model, "versions", &name]))
+        }
+        Versions::SetDefault(Named { name, model }) => show(
+            out,
+            format,
+            client.post(&["models", &model, "versions", &format!("{name}:setDefault")], "{}"),
+        ),
+        Versions::Update { version: Named { name, model }, changes } => {
+            changes.apply(&client, &["models", &model, "versions", &name])
+        }
+        Versions::Delete(Named { name, model }) => client
+            .delete(&["models", &model, "versions", &name])
+            .map(|_| status.say(&format!("Deleted version [{name}]."))),
+    }
+}
+
+pub fn operations(Group { command, formatting }: Group<Operations>, out: &mut dyn Write) -> Result<()> {
+    let (client, format) = (Client::find()?, formatting.chosen());
+    match command {
+        Operations::List(list) => print(
+            out,
+            &list.run(
+                &client,
+                &["operations"],
+                format,
+                &[("NAME", "name"), ("OPERATION_TYPE", "metadata.operationType"), ("DONE", "done")],
+            )?,
+        ),
+        Operations::Describe { name } => show(out, format, client.get(&["operations", last_part(&name)])),
+        Operations::Wait { name } => show(out, format, wait(&client, &name)),
+        Operations::Cancel { name } => {
+            client.post(&["operations", &format!("{}:cancel", last_part(&name))], "{}").map(drop)
+        }
+    }
+}
+
+/// The JSON of each instance.
+fn read_instances(input: &PredictInput) -> Result<Vec<String>> {
+    let file =
+        input.json_instances.as_ref().or(input.text_instances.as_ref()).or(input.json_request.as_ref());
+    let file = file.ok_or_else(|| {
+        Error::spec("a deployed model takes --json-instances, --text-instances or --json-request")
+            .with_hint("for files, use `estimo jobs submit prediction`")
+    })?;
+    let mut content = String::new();
+    encoding_rs_io::DecodeReaderBytes::new(Storage::default().open(file)?)
+        .read_to_string(&mut content)
+        .map_err(|cause| Error::reading(file, cause))?;
+    if input.json_request.is_some() {
+        let request: Value = serde_json::from_str(&content)
+            .map_err(|cause| Error::data(format!("this is not valid JSON: {cause}")).at(file.display()))?;
+        return Ok(request["instances"].as_array().into_iter().flatten().map(Value::to_string).collect());
+    }
+    let instance = |(line, number): (&str, u64)| match serde_json::from_str::<Value>(line) {
+        _ if input.text_instances.is_some() => Ok(json!(line).to_string()),
+        parsed => parsed.map(|_| line.to_owned()).map_err(|cause| {
+            Error::data(format!("this is not valid JSON: {cause}"))
+                .at(format!("{}, line {number}", file.display()))
+        }),
+    };
+    content.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(instance).collect()
+}
+
+/// Prints a line for each instance, or with `as_one` ML Engine's whole answer.
+pub fn predict(
+    path: &[&str],
+    input: &PredictInput,
+    signature: Option<&str>,
+    as_one: bool,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (client, instances, last) =
+        (Client::find()?, read_instances(input)?, format!("{}:predict", path[path.len() - 1]));
+    let (path, mut all) = ([&path[..path.len() - 1], &[&last]].concat(), Vec::new());
+    let signature = signature.map(|name| format!("\"signature_name\":{},", json!(name))).unwrap_or_default();
+    // The platform says what is wrong with a request that has none.
+    for some in instances.chunks(INSTANCES_IN_REQUEST).chain(instances.is_empty().then_some(&[][..])) {
+        all.extend(
+            client.post(&path, format!("{{{signature}\"instances\":[{}]}}", some.join(",")))?["predictions"]
+                .as_array_mut()
+                .into_iter()
+                .flat_map(std::mem::take),
+        );
+    }
+    print(
+        out,
+        &if as_one {
+            format!("{:#}\n", json!({"predictions": all}))
+        } else {
+            all.iter().map(|one| format!("{one}\n")).collect()
+        },
+    )
+}

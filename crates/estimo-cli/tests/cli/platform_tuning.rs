@@ -1,0 +1,121 @@
+//! Tuning a spec. Python trainers are in tests/real.
+
+use serde_json::{Value, json};
+
+use crate::platform::{JOBS, processes, reach, submit, world};
+use crate::server::{Server, wait_until};
+use crate::world::{Ran, World};
+
+fn tune(world: &World, id: &str, study: &Value, args: &str) -> Ran {
+    world.write("config.yaml", json!({"trainingInput": {"hyperparameters": study}}).to_string());
+    submit(world, id, "--config config.yaml", args)
+}
+
+fn rate() -> Value {
+    json!({"parameterName": "model.optimizer.learning_rate", "type": "DOUBLE", "minValue": 1e-3, "maxValue": 1, "scaleType": "UNIT_LOG_SCALE"})
+}
+
+fn trials(job: &Value) -> &[Value] {
+    job["trainingOutput"]["trials"].as_array().map_or(&[], |trials| trials)
+}
+
+#[test]
+fn each_trial_of_a_grid_trains_as_the_command_would_in_its_own_folder() {
+    let world = world("");
+    let platform = Server::platform(&world);
+    let params = json!([
+        {"parameterName": "train.epochs", "type": "INTEGER", "minValue": 1.0, "maxValue": 2.0},
+        {"parameterName": "train.batch_size", "type": "DISCRETE", "discreteValues": [8.0, 64.0]},
+        {"parameter_name": "model.optimizer", "type": "categorical", "categorical_values": ["ftrl", "adam"]},
+    ]);
+    let study = json!({"goal": "MINIMIZE", "hyperparameterMetricTag": "loss", "algorithm": "GRID_SEARCH", "maxTrials": 20, "maxParallelTrials": 4, "params": params});
+    tune(&world, "grid", &study, "").done();
+    let job = reach(&platform, "grid", "SUCCEEDED");
+    assert!(
+        job["trainingOutput"]["completedTrialCount"] == "8"
+            && trials(&job).is_sorted_by_key(|trial| trial["finalMetric"]["objectiveValue"].as_f64())
+    );
+    for trial in trials(&job) {
+        let (id, values) =
+            (trial["trialId"].as_str().unwrap(), trial["hyperparameters"].as_object().unwrap());
+        let flags: String =
+            values.iter().map(|(key, value)| format!(" --set {key}={}", value.as_str().unwrap())).collect();
+        let direct = world.train(&format!("direct{id}"), &flags).json();
+        assert_eq!(world.tensors(&format!("grid/{id}")), world.tensors(&format!("direct{id}")));
+        assert_eq!(
+            trial["finalMetric"]["objectiveValue"].as_f64().unwrap() as f32,
+            direct["metrics"]["loss"].as_f64().unwrap() as f32
+        );
+    }
+}
+
+#[test]
+fn a_bad_study_is_refused_and_a_missing_metric_is_no_success() {
+    let world = world("");
+    let platform = Server::platform(&world);
+    for (key, value, words) in [
+        ("minValue", json!(0), "log scale"),
+        ("minValue", json!(2), "above"),
+        ("type", json!("FLOAT"), "DOUBLE"),
+        ("parameterName", json!("model.optimizer.learning_rte"), "`learning_rate`"),
+        ("scaleType", json!("LOG"), "scaleType"),
+    ] {
+        let mut parameter = rate();
+        parameter[key] = value;
+        tune(&world, "a", &json!({"params": [parameter]}), "").refused(&[words]);
+    }
+    tune(&world, "a", &json!({"algorithm": "GRID_SEARCH", "params": [rate()]}), "").refused(&["DISCRETE"]);
+    tune(
+        &world,
+        "a",
+        &json!({"hyperparameterMetricTag": "acc", "maxTrials": 9, "maxFailedTrials": 2, "params": [rate()]}),
+        "",
+    )
+    .done();
+    let job = reach(&platform, "a", "FAILED");
+    let message = job["errorMessage"].as_str().unwrap();
+    assert!(
+        ["maxFailedTrials of 2", "never reported `acc`", "`accuracy`", "`loss`"]
+            .iter()
+            .all(|part| message.contains(part)),
+        "{message}"
+    );
+    assert!(trials(&job).len() == 2 && job["trainingOutput"]["completedTrialCount"] == "0");
+}
+
+#[test]
+fn a_study_outlives_its_platform_and_its_runner_and_repeats_no_finished_trial() {
+    let world = world("");
+    let platform = Server::platform(&world);
+    tune(&world, "study", &json!({"hyperparameterMetricTag": "auc", "maxTrials": 12, "maxParallelTrials": 2, "params": [rate()]}), "--epochs 2000").done();
+    let finished = |platform: &Server| {
+        Vec::from_iter(
+            trials(&platform.get(&format!("{JOBS}/study")))
+                .iter()
+                .filter(|trial| trial["state"] == "SUCCEEDED")
+                .cloned(),
+        )
+    };
+    wait_until("some had finished", || finished(&platform).len() >= 3);
+    let before = finished(&platform);
+    drop(platform);
+    let runner =
+        processes(&format!("run-job {}", world.path("state").canonicalize().unwrap().display())).remove(0);
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", &format!("kill -9 {runner}")])
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    let platform = Server::platform(&world);
+    let (job, log) = (reach(&platform, "study", "SUCCEEDED"), world.run("jobs stream-logs study").done().out);
+    assert!(job["trainingOutput"]["completedTrialCount"] == "12" && log.contains("was lost"), "{log}");
+    for trial in before {
+        assert!(
+            trials(&job).contains(&trial)
+                && log.matches(&format!("Trial {} starts", trial["trialId"].as_str().unwrap())).count() == 1
+        );
+    }
+}

@@ -1,0 +1,164 @@
+//! The agent on a node: it runs one replica there, as a runner commands.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::{Duration, Instant};
+
+use estimo_error::{Error, Result, is_url};
+use estimo_storage::Storage;
+
+use super::mail::{Command, Event, Mailbox, mailboxes, pause};
+use crate::local::Local;
+use crate::output::{Output, Sink, Stream};
+use crate::site::{Ending, Errand, Site};
+use crate::{JobFolder, Order, OwnCommand, Program};
+
+/// A replica that prints faster than its lines can be passed on waits.
+const MOST_WAITING: usize = 4096;
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(400);
+const SENDING_TRIES: usize = 20;
+
+/// Until the agent has said that it is gone.
+fn pass_on(events: &Receiver<Event>, mut outbox: Mailbox<Event>, pause: Duration) -> Result<()> {
+    while let Ok(first) = events.recv() {
+        let some = Vec::from_iter([first].into_iter().chain(events.try_iter().take(MOST_WAITING)));
+        (0..SENDING_TRIES)
+            .find_map(|_| outbox.send(&some).inspect_err(|_| std::thread::sleep(10 * pause)).ok())
+            .map_or_else(|| outbox.send(&some), Ok)?;
+        if some.iter().any(|event| matches!(event, Event::Gone)) {
+            break;
+        }
+        std::thread::sleep(if some.len() < MOST_WAITING { pause } else { Duration::ZERO });
+    }
+    Ok(())
+}
+
+struct Agent<'a> {
+    order: &'a Order,
+    replica: usize,
+    site: Local,
+    inbox: RefCell<Mailbox<Command>>,
+    events: SyncSender<Event>,
+    pause: Duration,
+    is_orphan: Arc<AtomicBool>,
+}
+
+impl Agent<'_> {
+    /// Returns the grace that its processes are to have.
+    fn serve(&mut self, scratch: &Path) -> Result<Duration, Ending> {
+        let (mut own, events) = (
+            Order { replicas: vec![self.order.replicas[self.replica].clone()], ..self.order.clone() },
+            self.events.clone(),
+        );
+        for (number, input) in own.program.inputs().into_iter().filter(|input| is_url(input)).enumerate() {
+            let copy = scratch.join(format!("input/{number}")).join(input.file_name().unwrap_or_default());
+            Storage::default().copy_all(input, &copy)?;
+            *input = copy;
+        }
+        if let Program::Packages { runtime, .. } = &mut own.program {
+            runtime.move_to_own_cache();
+        }
+        let sink: Sink = Arc::new(move |task, stream, text| {
+            drop(events.send(Event::Line {
+                task: task.into(),
+                text: text.into(),
+                is_error: stream == Stream::Err,
+            }))
+        });
+        // Only a stop can come before it is ready.
+        let check_stop = &|| {
+            std::thread::sleep(self.pause);
+            if self.is_orphan.load(Ordering::Relaxed) || !self.inbox.borrow_mut().receive().is_empty() {
+                Err(Ending::Cancelled)
+            } else {
+                Ok(())
+            }
+        };
+        let (errand, tell) =
+            (Errand { order: &own, sink: &sink, check_stop }, |event| drop(self.events.send(event)));
+        self.site.prepare(errand)?;
+        self.site.gather(errand)?.into_iter().for_each(|place| tell(Event::Ready(place)));
+
+        let (mut started, mut has_exited, mut sampled_at) = (None, false, None::<Instant>);
+        while !self.is_orphan.load(Ordering::Relaxed) {
+            for command in self.inbox.get_mut().receive() {
+                match (command, &started) {
+                    (Command::Start(task, launch), _) => {
+                        let output = Output::new(&task, &sink);
+                        started = Some((self.site.start(launch, &output)?, output));
+                    }
+                    (Command::Explain(memory, question), Some((process, output))) => tell(Event::Explained(
+                        self.site.explain(self.order, *process, output, &memory, question),
+                    )),
+                    (Command::Explain(..), None) => {}
+                    (Command::Stop(grace), _) => return Ok(grace),
+                }
+            }
+            if let Some((process, output)) = started.as_ref().filter(|_| !has_exited) {
+                let exit = self.site.exit(*process);
+                if exit.is_some() || sampled_at.is_none_or(|time| time.elapsed() >= BETWEEN_SAMPLES) {
+                    self.site
+                        .usage(&[(*process, own.replicas[0].memory_bytes)])
+                        .into_iter()
+                        .for_each(|usage| tell(Event::Used(usage)));
+                    sampled_at = Some(Instant::now());
+                }
+                if let Some(exit) = exit {
+                    output.finish();
+                    tell(Event::Exited(exit));
+                    has_exited = true;
+                }
+            }
+            std::thread::sleep(self.pause);
+        }
+        Ok(Duration::ZERO)
+    }
+}
+
+/// It stops when its standard input closes.
+pub fn run_agent(
+    exchange: &Path,
+    replica: usize,
+    host: &str,
+    cores: f64,
+    own_command: &OwnCommand,
+) -> Result<()> {
+    let order = &JobFolder(exchange.to_owned())
+        .order()
+        .map_err(|cause| cause.with_hint("every node must be able to reach the platform's `shared` place"))?;
+    let scratch = tempfile::Builder::new()
+        .prefix("estimo-")
+        .tempdir()
+        .map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
+    let ((inbox, outbox), (events, said), pause) =
+        (mailboxes(&Storage::default(), exchange, replica), sync_channel(MOST_WAITING), pause(exchange));
+    let mut site = Local::new(&crate::unique_name(8)?, scratch.path().to_owned(), own_command);
+    (site.host, site.cores) = (host.to_owned(), cores);
+    let is_orphan = Arc::<AtomicBool>::default();
+    let mut agent =
+        Agent { order, replica, site, inbox: inbox.into(), events, pause, is_orphan: Arc::clone(&is_orphan) };
+    let is_cut_off = Arc::clone(&is_orphan);
+    let sender = std::thread::spawn(move || {
+        pass_on(&said, outbox, pause).inspect_err(|_| is_cut_off.store(true, Ordering::Relaxed))
+    });
+    std::thread::spawn(move || {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        is_orphan.store(true, Ordering::Relaxed);
+    });
+
+    let outcome = agent.serve(scratch.path());
+    agent.site.stop_all(*outcome.as_ref().unwrap_or(&Duration::ZERO));
+    // Nobody reads an orphan's letters, and its folder may have been removed.
+    let delivered = agent.site.finish();
+    if agent.is_orphan.load(Ordering::Relaxed) {
+        return Err(Error::model("the agent has lost its Ray task, or the shared place"));
+    }
+    if let Err(Ending::Failed(diagnosis)) = outcome.and_then(|_| Ok(delivered?)) {
+        drop(agent.events.send(Event::Failed(*diagnosis)));
+    }
+    drop(agent.events.send(Event::Gone));
+    sender.join().unwrap_or(Ok(()))
+}

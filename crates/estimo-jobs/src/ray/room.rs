@@ -1,0 +1,63 @@
+//! What to ask of Ray for each replica, so that it can place them at all.
+
+use serde::{Deserialize, Serialize};
+
+/// What becomes of a job that asks for more than there is.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TooLarge {
+    #[default]
+    Share,
+    Refuse,
+    /// For a Ray cluster that grows on demand.
+    Wait,
+}
+
+/// Cores, bytes of memory and GPUs.
+pub type Resources = [f64; 3];
+
+/// Ray takes a part of one core or GPU, or whole ones.
+fn rounded(amount: f64) -> f64 {
+    if amount >= 1.0 { amount.floor() } else { (amount * 1024.0).floor() / 1024.0 }
+}
+
+pub fn packs(nodes: &[Resources], requests: &[Resources]) -> bool {
+    let mut free = nodes.to_vec();
+    requests.iter().all(|request| {
+        let node = free.iter_mut().find(|node| (0..3).all(|kind| request[kind] <= node[kind]));
+        node.map(|node| (0..3).for_each(|kind| node[kind] -= request[kind])).is_some()
+    })
+}
+
+/// The requests, made as much smaller as they must be for so many copies of them to fit the nodes at once.
+pub fn fit(nodes: &[Resources], requests: &[Resources], copies: usize) -> Vec<Resources> {
+    let mut fitted = requests.to_vec();
+    for kind in 0..3 {
+        let (sizes, mut most) = (nodes.iter().map(|node| node[kind]), 0.0f64);
+        sizes.clone().for_each(|size| most = most.max(size));
+        let wanted = requests.iter().map(|request| request[kind].min(most)).sum::<f64>() * copies as f64;
+        let share = (sizes.sum::<f64>() / wanted).min(1.0);
+        fitted.iter_mut().for_each(|request| request[kind] = rounded(request[kind].min(most) * share));
+    }
+    while !nodes.is_empty() && !packs(nodes, &fitted.repeat(copies)) {
+        fitted.iter_mut().flatten().for_each(|amount| *amount = rounded(*amount * 0.8));
+    }
+    fitted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fit;
+
+    #[test]
+    fn requests_shrink_only_as_far_as_they_must() {
+        let nodes = [[2.0, 8e9, 1.0], [2.0, 8e9, 0.0]];
+        assert_eq!(fit(&nodes, &[[2.0, 4e9, 1.0]], 1), [[2.0, 4e9, 1.0]]);
+        assert_eq!(fit(&nodes, &[[4.0, 15e9, 0.0]; 2], 2), [[1.0, 4e9, 0.0]; 2]);
+        assert!(
+            fit(&nodes, &[[4.0, 15e9, 0.0]; 3], 1)
+                .iter()
+                .all(|&[cores, memory, _]| cores > 0.4 && (3e9..=4e9).contains(&memory))
+        );
+    }
+}

@@ -1,0 +1,92 @@
+//! From a `predictionInput` to the work of a job.
+
+use estimo::{Context, Error, Result};
+use estimo_error::quoted;
+use estimo_jobs::{JobFolder, Program, Role};
+use estimo_serve::fault::Outcome;
+use serde_json::Value;
+
+use crate::Platform;
+use crate::input::texts;
+use crate::machines::Wish;
+use crate::submit::Work;
+
+const FORMATS: [&str; 8] =
+    ["DATA_FORMAT_UNSPECIFIED", "JSON", "TEXT", "CSV", "TF_RECORD", "TF_RECORD_GZIP", "PARQUET", "AUTO"];
+/// ML Engine's default.
+const USUAL_WORKERS: usize = 10;
+const MOST_WORKERS: usize = 100;
+const WORKER_CORES: f64 = 4.0;
+
+impl Platform {
+    /// One for each node. On one machine, a process uses every core.
+    fn prediction_workers(&self, input: &Value) -> Result<Vec<Wish>> {
+        let (nodes, most) = (
+            self.look_at_nodes()?,
+            input["maxWorkerCount"].as_str().and_then(|count| count.parse().ok()).filter(|count| *count > 0),
+        );
+        let nodes = Vec::from_iter(nodes.into_iter().filter(|[cores, ..]| *cores > 0.0));
+        let least = |kind: usize| nodes.iter().map(|node| node[kind]).fold(f64::MAX, f64::min);
+        let (cores, memory_bytes) =
+            if least(0) < 1e6 { (least(0), least(1) as u64) } else { (WORKER_CORES, 15_000_000_000) };
+        let count =
+            most.unwrap_or(USUAL_WORKERS).min(if least(0) < 1e6 { nodes.len() } else { MOST_WORKERS });
+        let wish = |at: usize| Wish {
+            role: if at == 0 { Role::First } else { Role::Worker },
+            index: at.saturating_sub(1),
+            cores,
+            memory_bytes,
+            gpus: 0,
+        };
+        Ok((0..count).map(wish).collect())
+    }
+
+    pub fn prediction_work(&self, input: &Value, folder: &JobFolder) -> Outcome<Work> {
+        let (inputs, output) =
+            (texts(&input["inputPaths"]), input["outputPath"].as_str().unwrap_or_default());
+        let is_one_of =
+            |key: &str, known: &[&str]| match input[key].as_str().filter(|format| !known.contains(format)) {
+                Some(format) => Err(Error::spec(format!(
+                    "`{key}` cannot be {}; it is one of {}",
+                    quoted(format),
+                    known[1..].join(", ")
+                ))),
+                None => Ok(()),
+            };
+        is_one_of("dataFormat", &FORMATS).and(is_one_of("outputDataFormat", &FORMATS[..3]))?;
+        if inputs.is_empty() || output.is_empty() {
+            return Err(Error::spec("batch prediction needs `inputPaths` and an `outputPath`").into());
+        }
+        self.place("outputPath", output)?;
+        let patterns =
+            inputs.iter().map(|place| self.place("inputPaths", place)).collect::<Result<Vec<_>>>()?;
+        self.storage.expand(&patterns).map_err(|cause| self.as_callers(&cause))?;
+
+        let (mut args, mut copy) = (vec![format!("--output-path={output}")], None);
+        match ["modelName", "versionName", "uri"].map(|key| input[key].as_str()) {
+            [None, None, Some(uri)] => {
+                estimo::inspect(&Context::default(), self.place("uri", uri)?)
+                    .map_err(|cause| self.as_callers(&cause))?;
+                args.push(format!("--model={uri}"));
+            }
+            [Some(name), None, None] | [None, Some(name), None] => {
+                copy = Some(self.lend_version(name, &folder.0.join("input/model"))?)
+            }
+            _ => {
+                return Err(
+                    Error::spec("batch prediction needs one of `modelName`, `versionName` and `uri`").into()
+                );
+            }
+        }
+        args.extend(inputs.iter().map(|place| format!("--input-path={place}")));
+        args.extend(texts(&input["keys"]).iter().map(|key| format!("--key={key}")));
+        args.extend(input["signatureName"].as_str().map(|name| format!("--signature-name={name}")));
+        Ok(Work {
+            program: Program::Prediction { copy },
+            args,
+            job_dir: None,
+            wishes: self.prediction_workers(input)?,
+            study: None,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! ML Engine's batch prediction: one shard of its results, and of its errors.
+
+use std::path::{Path, PathBuf};
+
+use estimo_error::{Error, Result};
+use serde_json::Value;
+
+use crate::predict::Share;
+use crate::{Context, Instances, Predicted, Predictor};
+
+/// ML Engine's usual name for an instance's key.
+const KEY: &str = "key";
+
+pub struct Batch {
+    pub inputs: Vec<PathBuf>,
+    pub output: PathBuf,
+    /// By default, a field called `key` is kept.
+    pub keys: Vec<String>,
+    pub shard: usize,
+    pub shards: usize,
+}
+
+/// The bad rows among the first, and the first good answer.
+fn sample(model: &Predictor, instances: &Instances) -> Result<(u64, Value)> {
+    let mut lines = Vec::new();
+    let predicted = model.predict_to(
+        &Instances { share: Share { count: 1, ..Share::ALL }, ..instances.clone() },
+        &mut lines,
+    )?;
+    let mut answers = serde_json::Deserializer::from_slice(&lines).into_iter::<Value>().flatten();
+    Ok((predicted.bad_rows, answers.find(|answer| !is_error(answer)).unwrap_or_default()))
+}
+
+fn is_error(answer: &Value) -> bool {
+    answer["error"].is_string()
+}
+
+impl Batch {
+    /// ML Engine's TEXT stands for a table, for JSON values and for bare lines. The reading that fits the model best is meant.
+    fn instances(&self, model: &Predictor, files: Vec<PathBuf>) -> Instances {
+        let readings = [Instances::files(&files), Instances::json_lines(""), Instances::text_lines("")];
+        let [usual, others @ ..] =
+            readings.map(|reading| Instances { files: files.clone(), ..reading }.with_keys(&self.keys));
+        let bad_rows = |instances: &Instances| sample(model, instances).map_or(u64::MAX, |(count, _)| count);
+        let (count, plain) = others.into_iter().fold((bad_rows(&usual), usual), |best, other| {
+            let count = if best.0 == 0 { 0 } else { bad_rows(&other) };
+            if count < best.0 { (count, other) } else { best }
+        });
+        let keyed = plain.clone().with_keys([KEY]);
+        let has_key = || {
+            sample(model, &keyed).is_ok_and(|(bad_rows, answer)| bad_rows <= count && !answer[KEY].is_null())
+        };
+        if self.keys.is_empty() && has_key() { keyed } else { plain }
+    }
+
+    fn file(&self, kind: &str) -> PathBuf {
+        self.output.join(format!("prediction.{kind}-{:05}-of-{:05}", self.shard, self.shards))
+    }
+
+    /// Results of another count of shards would pass for part of these.
+    fn check_output(&self, context: &Context) -> Result<()> {
+        let ending = format!("-of-{:05}", self.shards);
+        match context
+            .storage
+            .list(&self.output)?
+            .iter()
+            .find(|name| name.starts_with("prediction.") && !name.ends_with(&ending))
+        {
+            Some(name) => {
+                Err(Error::io("write in", &self.output, format!("it holds {name}, of another job"))
+                    .with_hint("give a new output path"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn run(&self, context: &Context, model: &Path, signature: Option<&str>) -> Result<Predicted> {
+        let (storage, mut model) =
+            (&context.storage, Predictor::load_signature(context.clone(), model, signature)?);
+        self.check_output(context)?;
+        model.set("input.on_bad_row", "skip")?.set("input.max_bad_rows", &i64::MAX.to_string())?;
+        let mut instances =
+            self.instances(&model.clone().in_context(Context::default()), storage.expand(&self.inputs)?);
+        instances.share = Share { first: self.shard, step: self.shards, ..Share::ALL };
+        let finder = memchr::memmem::Finder::new(b"\"error\":");
+        storage.put(&self.file("results"), |results| {
+            storage.put(&self.file("errors_stats"), |errors| {
+                model.answer_files(&instances, &mut |lines| {
+                    if finder.find(lines).is_none() {
+                        return results.write(lines);
+                    }
+                    let is_bad = |line: &&[u8]| {
+                        finder.find(line).is_some()
+                            && serde_json::from_slice(line).is_ok_and(|answer| is_error(&answer))
+                    };
+                    let (bad, good): (Vec<_>, Vec<_>) =
+                        lines.split_inclusive(|&byte| byte == b'\n').partition(is_bad);
+                    errors.write(&bad.concat()).and_then(|()| results.write(&good.concat()))
+                })
+            })
+        })
+    }
+}

@@ -1,0 +1,77 @@
+"""Tuning Python trainers, which report through the real cloudml-hypertune and TensorFlow's event files."""
+
+import pytest
+
+HYPERTUNE = """
+import argparse, json, os, time
+import hypertune
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--job-dir")
+parser.add_argument("--layers", type=int)
+parser.add_argument("--kind")
+args = parser.parse_args()
+trial = json.loads(os.environ["TF_CONFIG"])["task"]["trial"]
+assert args.job_dir.endswith("/" + trial)
+
+def report(value, step=1):
+    hypertune.HyperTune().report_hyperparameter_tuning_metric("score", value, step)
+"""
+LAYERS = {"parameterName": "layers", "type": "INTEGER", "minValue": 1, "maxValue": 6}
+
+
+def tune(platform, code, *flags, params=(LAYERS,), **settings):
+    study = {"hyperparameterMetricTag": "score", "algorithm": "GRID_SEARCH", "maxTrials": 6, "params": params} | settings
+    platform.submit("study", platform.package(code), *flags, config={"hyperparameters": study})
+    return platform.succeeded("study")["trainingOutput"]["trials"]
+
+
+def results(trials):
+    return [(trial["trialId"], trial["state"], trial.get("finalMetric", {}).get("objectiveValue")) for trial in trials]
+
+
+def test_odd_values_and_bad_trials(platform):
+    kinds = {"parameterName": "kind", "type": "CATEGORICAL", "categoricalValues": ["crash", "1.5E-1", "-2", "1e32", "nan", "many"]}
+    code = """
+assert args.kind != "crash"
+if args.kind == "many":
+    tuner = hypertune.HyperTune()
+    for step in range(3001):
+        tuner.report_hyperparameter_tuning_metric("score", step, step)
+else:
+    report(args.kind)
+"""
+    trials = tune(platform, HYPERTUNE + code, params=[kinds], maxParallelTrials=3)
+    good = [("4", 1e32), ("6", 3000), ("2", 0.15), ("3", -2)]
+    assert results(trials) == [(name, "SUCCEEDED", value) for name, value in good] + [("1", "FAILED", None), ("5", "FAILED", None)]
+    assert 'assert args.kind != "crash"' in trials[4]["errorMessage"] and "NaN" in trials[5]["errorMessage"]
+    assert "1e+32" in platform.gcloud("ai-platform", "jobs", "describe", "study", "--summarize").replace(f"{1e32:.4f}", "1e+32")
+
+
+def test_poor_trials_are_stopped_early(platform):
+    code = """
+for step in range(1, 21):
+    report(step * [5, 4, 6, 1, 7, 2][args.layers - 1], step)
+    time.sleep(0.1)
+"""
+    trials = tune(platform, HYPERTUNE + code, enableTrialEarlyStopping=True)
+    assert [trial["trialId"] for trial in trials if trial.get("isTrialStoppedEarly")] in (["4", "6"], ["6", "4"])
+    assert [trial["finalMetric"]["trainingStep"] == "20" for trial in trials] == [True] * 4 + [False] * 2
+
+
+WRITERS = {
+    "2.15": "with tf.summary.create_file_writer(folder).as_default(): tf.summary.scalar('score', value, 7)",
+    "1.15": "with tf.summary.FileWriter(folder) as out: out.add_summary(tf.Summary(value=[{'tag': 'score', 'simple_value': value}]), 7)",
+}
+
+
+@pytest.mark.parametrize("version", WRITERS)
+def test_metrics_from_event_files(platform, version):
+    code = f"""
+import sys
+import tensorflow as tf
+for folder, value in [(sys.argv[-1], 100.0), (sys.argv[-1] + "/eval", int(sys.argv[2]) / 10)]:
+    {WRITERS[version]}
+"""
+    trials = tune(platform, code, "--runtime-version", version, maxTrials=2, maxParallelTrials=2, goal="MINIMIZE")
+    assert results(trials) == [("1", "SUCCEEDED", 0.1), ("2", "SUCCEEDED", 0.2)]
