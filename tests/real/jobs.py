@@ -49,7 +49,9 @@ class Platform:
         self.buckets, self.flags = self.state / "buckets", settings.pop("flags", [])
         self.state.mkdir()
         (self.state / "settings.yaml").write_text(json.dumps(usual | settings))
-        self.variables |= os.environ | {"ESTIMO_STATE_DIR": str(self.state)}
+        self.variables = os.environ | self.variables | {"ESTIMO_STATE_DIR": str(self.state)}
+        # Importing TensorFlow here has set it.
+        self.variables.pop("TF2_BEHAVIOR", None)
         self.start()
 
     def start(self):

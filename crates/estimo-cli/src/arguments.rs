@@ -270,3 +270,8 @@ pub struct Inspect {
     #[arg(long)]
     pub json: bool,
 }
+
+#[test]
+fn every_command_is_well_formed() {
+    <Arguments as clap::CommandFactory>::command().debug_assert();
+}

@@ -121,9 +121,14 @@ fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
         .train_files(arguments.train_files)
         .eval_files(arguments.eval_files)
         .continue_on_new_files(arguments.continues)
+        .tf_config(std::env::var("TF_CONFIG").unwrap_or_default())
         .context(context.clone());
     let report = arguments.warm_start_from.into_iter().fold(trainer, Trainer::warm_start_from).run()?;
     status.clear();
+    if let Some(task) = report.task.as_ref().filter(|task| !task.is_chief && !arguments.json) {
+        status.say(&format!("the run has ended; {} trained on {} rows", task.name, task.examples));
+        return Ok(());
+    }
     print(out, &report, arguments.json, text::training)?;
     if !arguments.json {
         status

@@ -170,8 +170,12 @@ impl Run<'_> {
                     replica.output.finish();
                     let diagnosis = self.explain(replica, Question::Failure(Some(exit)));
                     // A worker is bound to lose a chief that has finished.
-                    if self.can_spare(replica.role, exit) {
-                        self.warn(format!("the job goes on with one replica less. {diagnosis}"));
+                    if self.can_spare(replica.role)
+                        && (diagnosis.lost_a_peer || matches!(exit, Exit::Signal(_)))
+                    {
+                        (!diagnosis.lost_a_peer).then(|| {
+                            self.warn(format!("the job goes on with one replica less. {diagnosis}"))
+                        });
                     } else if !(is_done && diagnosis.lost_a_peer) {
                         failures.push((diagnosis, time));
                     }
@@ -231,8 +235,8 @@ impl Run<'_> {
     }
 
     /// estimo's chief gives a killed worker's rows to the others, unless it held a shard.
-    fn can_spare(&self, role: Role, exit: Exit) -> bool {
-        matches!((&self.order.program, exit), (Program::Spec { .. }, Exit::Signal(_)))
+    fn can_spare(&self, role: Role) -> bool {
+        matches!(self.order.program, Program::Spec { .. })
             && (role == Role::Evaluator || role == Role::Worker && self.order.count(Role::Ps) > 0)
     }
 

@@ -81,6 +81,16 @@ pub enum Start {
     TruncatedNormal(f32),
 }
 
+impl From<Start> for estimo_graph::build::Initializer {
+    fn from(start: Start) -> Self {
+        match start {
+            Start::Constant(value) => Self::Constant(value),
+            Start::Uniform(limit) => Self::Uniform(-limit, limit),
+            Start::TruncatedNormal(deviation) => Self::TruncatedNormal(0.0, deviation),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Rows {
     /// The column in the spec that they belong to.

@@ -1,6 +1,6 @@
 //! A network in a tensor bundle, under the names that TensorFlow 2.15 gives its variables and slots.
 
-use estimo_error::{Error, ErrorKind, Result, quoted};
+use estimo_error::{Error, Result, quoted};
 use estimo_formats::bundle::{Bundle, BundleWriter};
 use estimo_formats::proto::DataType;
 use estimo_kernels::Rule;
@@ -15,15 +15,22 @@ fn scope(network: &Network, side: usize) -> String {
     format!("training/{name}{}", if is_second { "_1" } else { "" })
 }
 
-/// Writes the variables and any slots. A value that is not finite is an error.
+/// Of a variable's weights, and then of its slots.
+pub(crate) fn plane_names(network: &Network, at: usize) -> Vec<String> {
+    let (variable, slots) = (
+        &network.blueprint.variables[at],
+        network.optimizer_of(at).map(|optimizer| optimizer.slots()).unwrap_or_default(),
+    );
+    let slots =
+        slots.iter().map(|(slot, _)| format!("{}/{}/{slot}", scope(network, variable.side), variable.name));
+    [variable.name.clone()].into_iter().chain(slots).collect()
+}
+
+/// Writes the variables and any slots, but for those that shards hold. A value that is not finite is an error.
 pub fn save(network: &Network, step: u64, writer: &mut BundleWriter) -> Result<()> {
-    for (at, variable) in network.blueprint.variables.iter().enumerate() {
-        let slots = network.optimizer_of(at).map(|optimizer| optimizer.slots()).unwrap_or_default();
-        let slots = slots
-            .iter()
-            .map(|(slot, _)| format!("{}/{}/{slot}", scope(network, variable.side), variable.name));
-        for (plane, name) in [variable.name.clone()].into_iter().chain(slots).enumerate() {
-            write_plane(network, (at, plane), &name, step, writer)?;
+    for at in (0..network.blueprint.variables.len()).filter(|&at| !network.is_apart(at)) {
+        for (plane, name) in plane_names(network, at).iter().enumerate() {
+            write_plane(network, (at, plane), name, step, writer)?;
         }
     }
     for (side, optimizer) in network.optimizers().iter().enumerate() {
@@ -57,11 +64,7 @@ fn write_plane(
     for (first_row, length) in network.pieces(at) {
         buffer.resize(length, 0.0);
         network.read(at, plane, first_row, &mut buffer);
-        if !buffer.iter().fold(true, |finite, value| finite & value.is_finite()) {
-            let cause = format!("{} is no longer finite after step {step}", quoted(name));
-            return Err(Error::new(ErrorKind::Diverged, cause));
-        }
-        writer.append(bytemuck::cast_slice(&buffer))?;
+        writer.append_floats(&buffer, name, step)?;
     }
     writer.finish(name, DataType::Float, &network.blueprint.variables[at].shape);
     Ok(())

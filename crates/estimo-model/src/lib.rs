@@ -13,6 +13,7 @@ pub mod metrics;
 pub mod net;
 mod old_names;
 pub mod outputs;
+pub mod sharing;
 pub mod skew;
 pub mod spec;
 pub mod translator;

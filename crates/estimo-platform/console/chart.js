@@ -1,6 +1,6 @@
 // Line and dot charts in SVG. The pointer or the arrow keys read off values.
 
-const CHART = { width: 440, height: 210, left: 54, right: 16, top: 8, bottom: 36 };
+const CHART = { width: 440, height: 210, left: 54, right: 24, top: 8, bottom: 36 };
 const MOST_IN_LEGEND = 12;
 const colour = (index) => `var(--c${index % 8})`;
 
@@ -34,7 +34,7 @@ function chart(title, all, { x = {}, y = {}, width = CHART.width } = {}) {
   const place = ([a, b]) => [across.at(a).toFixed(1), up.at(b).toFixed(1)];
   const dot = (point, r) => h("circle", { cx: place(point)[0], cy: place(point)[1], r });
   const drawn = ({ points, color, dashed, dots }) =>
-    h("g", { color }, !dots && h(dashed ? "path.dashed" : "path", { d: `M${points.map(place).join("L")}` }), (dots || points.length < 25) && points.map((point) => dot(point, dots ? 3.5 : 2.3)));
+    h("g", { color }, !dots && h(dashed ? "path.dashed" : "path", { d: `M${points.map(place).join("L")}` }), (dots || points.length < (dashed ? 2 : 25)) && points.map((point) => dot(point, dots ? 3.5 : 2.3)));
 
   const [cursor, legend] = [h("g"), h("div.legend")];
   const stops = [...new Set(points.map((point) => point[0]))].sort((a, b) => a - b);
@@ -60,7 +60,7 @@ function chart(title, all, { x = {}, y = {}, width = CHART.width } = {}) {
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title, tabindex: 0, "data-key": title, keydown, pointermove, pointerleave: () => choose(null), blur: () => choose(null) },
     up.ticks.map((tick) => [h("line", { x1: left, x2: width - right, y1: up.at(tick), y2: up.at(tick) }), h("text", { x: left - 8, y: up.at(tick) + 4, "text-anchor": "end" }, showY(tick))]),
     across.ticks.map((tick) => h("text", { x: across.at(tick), y: height - bottom + 16, "text-anchor": "middle" }, showX(tick).slice(0, 16))),
-    h("text", { x: (left + width - right) / 2, y: height - 3, "text-anchor": "middle" }, x.title),
+    h("text", { x: (left + width - right) / 2, y: height - 5, "text-anchor": "middle" }, x.title),
     series.map(drawn),
     cursor,
   );
@@ -81,7 +81,7 @@ function scalarsView(ids) {
       const series = found.flatMap((scalars, job) =>
         scalars.map(({ run, tag, points }) =>
           ids.length > 1
-            ? { tag, points, name: `${ids[job]} ${run}`, color: colour(job), dashed: run !== "" && run !== "train" }
+            ? { tag, points, name: `${ids[job]} ${run || "train"}`, color: colour(job), dashed: run !== "" && run !== "train" }
             : { tag, points, name: run || "train", color: colour(runs.indexOf(run)) },
         ),
       );

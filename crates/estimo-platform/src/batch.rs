@@ -73,9 +73,10 @@ impl Platform {
                 copy = Some(self.lend_version(name, &folder.0.join("input/model"))?)
             }
             _ => {
-                return Err(
-                    Error::spec("batch prediction needs one of `modelName`, `versionName` and `uri`").into()
-                );
+                return Err(Error::spec(
+                    "batch prediction needs one of `modelName`, `versionName` and `uri`",
+                )
+                .into());
             }
         }
         args.extend(inputs.iter().map(|place| format!("--input-path={place}")));

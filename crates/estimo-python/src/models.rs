@@ -51,6 +51,9 @@ pub fn train(py: Python, job: Job, observer: Py<PyAny>, threads: Option<usize>) 
         Rows::Table(table) => trainer.train_table(table.0.clone()),
         Rows::Files(files) => trainer.train_files(files),
     };
+    // As in Estimator, it is `train_and_evaluate` that gives each task its role.
+    let trainer =
+        trainer.tf_config(std::env::var("TF_CONFIG").ok().filter(|_| job.eval.is_some()).unwrap_or_default());
     let trainer = match job.eval {
         Some(Rows::Table(table)) => trainer.eval_table(table.0.clone()),
         Some(Rows::Files(files)) => trainer.eval_files(files),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use estimo_cluster::Role;
 use estimo_error::Result;
 use estimo_formats::bundle::{Bundle, BundleWriter};
 use estimo_graph::build::{Graph, Mode};
@@ -13,12 +14,12 @@ use estimo_model::custom::{Part, Traced, columns_in};
 use estimo_model::encode::Encoder;
 use estimo_model::examples::Examples;
 use estimo_model::net::{Network, Workspace};
+use estimo_model::sharing::{Parcel, Shareable};
 use estimo_model::spec::{Draft, Exporter, Serving, Spec};
 use estimo_model::{checkpoint, export};
 
 use crate::evaluate::Evaluator;
 use crate::exports::Contents;
-use crate::job_folder::JobFolder;
 use crate::rows::{Encoded, Faults};
 use crate::train::data::Reading;
 use crate::train::start::{Settings, Start};
@@ -41,10 +42,14 @@ fn settings(spec: &Spec) -> Settings<'_> {
 }
 
 pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
-    let (Reading { context, pool, isa }, storage) = (reading, &reading.context.storage);
+    let (Reading { context, pool, isa, team, .. }, storage) = (reading, &reading.context.storage);
     let mut spec = trainer.spec.draft.check(storage)?;
     // Once more after the vocabularies are learned, but a giant table should not wait for that.
-    Blueprint::new(&spec).check_size(&spec, true, estimo_kernels::system::available_memory())?;
+    Blueprint::new(&spec).check_size(
+        &spec,
+        true,
+        estimo_kernels::system::available_memory().filter(|_| team.role() == Role::Chief && !team.shares()),
+    )?;
     let mut start = Start::new(trainer, reading, settings(&spec))?;
     if let Some(stored) = start.stored.as_ref().map(|stored| stored.check(storage)).transpose()? {
         spec.adopt(&stored, true);
@@ -59,8 +64,16 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
     if let Some(header) = train.index.header().filter(|_| spec.input.text.names.is_none()) {
         spec.set_field_order(header.to_vec());
     }
+    if let Some(draft) = start.chiefs_spec(&train)? {
+        spec = draft.check(storage)?;
+    }
     let rare_shares = reading.learn(&train, &schema, &mut spec, earlier)?;
-    let (encoder, network) = (Arc::new(Encoder::new(&spec, true)), Network::zeroed(&spec, isa, true)?);
+    let encoder = Arc::new(Encoder::new(&spec, true));
+    let network = if team.shares() {
+        Network::hollow(&spec, isa)?
+    } else {
+        Network::zeroed(&spec, isa, team.role() == Role::Chief)?
+    };
     let mut model = Canned {
         spec,
         encoder,
@@ -78,9 +91,8 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
     if state.is_none() {
         model.network.initialize(pool);
     }
-    if model.spec.statistics.is_empty()
-        || state.as_ref().is_none_or(|state| state.global_step == state.first_step)
-    {
+    let has_new_rows = state.as_ref().is_none_or(|state| state.global_step == state.first_step);
+    if team.role() == Role::Chief && (model.spec.statistics.is_empty() || has_new_rows) {
         reading.measure(&train, &model.encoder, &mut model.spec, &rare_shares)?;
     }
     let (input, limits, judging) =
@@ -156,6 +168,25 @@ impl Trainee for Canned<'_> {
         Ok(self.network.train(pool, batch, done, &mut self.workspace))
     }
 
+    fn shareable(&mut self) -> &mut dyn Shareable {
+        &mut self.network
+    }
+
+    fn find_ids(&mut self, _: &Pool, batch: &Examples, parcels: &mut [Parcel]) -> Result<()> {
+        self.network.find_ids(batch, parcels, &mut self.workspace);
+        Ok(())
+    }
+
+    fn find_gradients(
+        &mut self,
+        pool: &Pool,
+        batch: &Examples,
+        done: u64,
+        parcels: &mut [Parcel],
+    ) -> Result<f32> {
+        Ok(self.network.find_gradients(pool, batch, done, parcels, &mut self.workspace))
+    }
+
     fn is_sound(&mut self, pool: &Pool, batch: &Examples) -> bool {
         self.network.logits(pool, batch, &mut self.workspace).iter().all(|logit| (logit * logit).is_finite())
     }
@@ -184,8 +215,8 @@ impl Trainee for Canned<'_> {
         checkpoint::restore(&mut self.network, bundle, step)
     }
 
-    fn describe_in(&self, folder: &JobFolder) -> Result<()> {
-        folder.write_spec(&self.spec.to_yaml())
+    fn yaml(&self) -> String {
+        self.spec.to_yaml()
     }
 
     fn export(&self, exporter: &Exporter, step: u64, variables: &mut BundleWriter) -> Result<Contents> {

@@ -1,15 +1,17 @@
 //! A custom model: training, evaluating and exporting its traced graphs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use estimo_data::Schema;
 use estimo_error::{Error, Result};
 use estimo_formats::bundle::{Bundle, BundleWriter};
+use estimo_graph::Tensor;
 use estimo_graph::build::{Graph, Mode, Placeholder};
 use estimo_kernels::{Isa, Pool};
 use estimo_model::custom::{self, Bound, Learning, Measures, Traced, Weights};
+use estimo_model::sharing::{Parcel, Shareable};
 use estimo_model::spec::{Exporter, GraphSpec, Serving};
 
 use crate::exports::Contents;
@@ -66,7 +68,7 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(traced: &Traced, weights: &Weights) -> Result<Self> {
-        let graph = Graph::new(Mode::Eval)?;
+        let graph = Graph::detaching(Mode::Eval, weights.apart.clone())?;
         let custom::Thawed { measured, metrics, .. } = traced.thaw(&graph, &[])?;
         let program = weights.bind(&graph, &measured)?;
         Ok(Self {
@@ -105,6 +107,34 @@ pub fn read_weights(traced: &Traced, bundle: &Bundle) -> Result<Weights> {
     let graph = Graph::new(Mode::Train)?;
     traced.thaw(&graph, &[])?;
     Weights::read(graph.variables(), bundle)
+}
+
+/// As YAML, for the tasks of a cluster to compare.
+pub fn describe_variables(traced: &Traced) -> Result<String> {
+    let graph = Graph::new(Mode::Train)?;
+    traced.thaw(&graph, &[])?;
+    let shapes =
+        BTreeMap::from_iter(graph.variables().into_iter().map(|variable| (variable.name, variable.shape)));
+    Ok(format!("variables: {}\n", serde_json::json!(shapes)))
+}
+
+/// Those that neither training nor evaluation needs more than some rows of.
+fn tables_of(traced: &Traced) -> Result<BTreeSet<String>> {
+    let (mut all, mut whole) = (BTreeSet::new(), BTreeSet::new());
+    for mode in [Mode::Train, Mode::Eval] {
+        let graph = Graph::new(mode)?;
+        let custom::Thawed { measured, outputs, .. } = traced.thaw(&graph, &[])?;
+        let (assigned, values): (Vec<_>, Vec<_>) = outputs.into_iter().unzip();
+        whole.extend(graph.needed_whole(&[measured, values].concat()).into_iter().chain(assigned));
+        all.extend(
+            graph
+                .variables()
+                .into_iter()
+                .filter(|variable| variable.shape.first().is_some_and(|&rows| rows < u32::MAX as usize))
+                .map(|variable| variable.name),
+        );
+    }
+    Ok(&all - &whole)
 }
 
 pub fn as_imported(traced: &Traced, weights: &Weights) -> Result<Imported> {
@@ -159,15 +189,17 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
         reading.context.note("the model has no predictions, so nothing will be exported");
         spec.eval.exporters.clear();
     }
-    let graph = Graph::new(Mode::Train)?;
+    let apart = if reading.team.shares() { tables_of(traced)? } else { BTreeSet::new() };
+    let graph = Graph::detaching(Mode::Train, apart.clone())?;
     let thawed = traced.thaw(&graph, &[])?;
     let learning =
-        Learning::new(&graph, thawed.measured[0], &thawed.outputs, &spec.optimizer, spec.train.seed)?;
+        Learning::new(&graph, thawed.measured[0], &thawed.outputs, &spec.optimizer, spec.train.seed, apart)?;
     // The training rows may be evaluated on too, so both graphs' inputs are read.
     let mut judge = Judge::new(traced, &learning.weights)?;
     let more = learning.inputs().iter().filter(|input| !judge.inputs.contains(input));
     judge.inputs = judge.inputs.iter().chain(more).cloned().collect();
     let data = start.index(settings(&spec), &judge.schema())?;
+    start.chiefs_spec(&data.0)?;
     let mut model = Custom {
         spec: &spec,
         traced,
@@ -178,6 +210,16 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
     };
     let state = start.restore(&mut model, &data.0)?;
     start.run(settings(&spec), &mut model, data, state)
+}
+
+impl Custom<'_> {
+    /// Those that a step takes.
+    fn inputs(&self, batch: &custom::Rows) -> Result<Vec<Tensor>> {
+        let (all, names) = (batch.tensors()?, &self.judge.inputs);
+        let needed =
+            self.learning.inputs().iter().filter_map(|input| names.iter().position(|known| known == input));
+        Ok(needed.map(|at| all[at].clone()).collect())
+    }
 }
 
 impl Trainee for Custom<'_> {
@@ -192,11 +234,25 @@ impl Trainee for Custom<'_> {
     }
 
     fn train(&mut self, pool: &Pool, batch: &custom::Rows, done: u64) -> Result<f32> {
-        let (all, names) = (batch.tensors()?, &self.judge.inputs);
-        let needed =
-            self.learning.inputs().iter().filter_map(|input| names.iter().position(|known| known == input));
-        let inputs: Vec<_> = needed.map(|at| all[at].clone()).collect();
-        self.learning.step(pool, &inputs, done)
+        self.learning.step(pool, &self.inputs(batch)?, done)
+    }
+
+    fn shareable(&mut self) -> &mut dyn Shareable {
+        &mut self.learning
+    }
+
+    fn find_ids(&mut self, pool: &Pool, batch: &custom::Rows, parcels: &mut [Parcel]) -> Result<()> {
+        self.learning.find_ids(pool, &self.inputs(batch)?, parcels)
+    }
+
+    fn find_gradients(
+        &mut self,
+        pool: &Pool,
+        _: &custom::Rows,
+        done: u64,
+        parcels: &mut [Parcel],
+    ) -> Result<f32> {
+        self.learning.find_gradients(pool, done, parcels)
     }
 
     fn evaluate(&mut self, pass: Pass) -> Result<Evaluation> {
@@ -211,8 +267,12 @@ impl Trainee for Custom<'_> {
         self.learning.restore(bundle)
     }
 
+    fn yaml(&self) -> String {
+        self.spec.to_yaml()
+    }
+
     fn describe_in(&self, folder: &JobFolder) -> Result<()> {
-        folder.write_graphs(self.traced).and_then(|()| folder.write_spec(&self.spec.to_yaml()))
+        folder.write_graphs(self.traced).and_then(|()| folder.write_spec(&self.yaml()))
     }
 
     fn export(&self, exporter: &Exporter, step: u64, variables: &mut BundleWriter) -> Result<Contents> {

@@ -186,7 +186,7 @@ impl Sums {
     }
 
     pub fn finish(self, global_step: u64, skipped_rows: u64) -> Result<Evaluation> {
-        let named = |sums: metrics::Metrics| {
+        let named = |sums: metrics::Metrics| -> Result<_> {
             Ok(Metrics(sums.finish()?.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()))
         };
         let group = |(value, sums): (Vec<u8>, metrics::Metrics)| {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use estimo_data::read_text;
 use estimo_error::{Error, ErrorKind, Result};
-use estimo_formats::bundle::{Bundle, BundleWriter, index_path, write_bundle};
+use estimo_formats::bundle::{Bundle, BundleWriter, index_path, write_sharded_bundle};
 use estimo_formats::checkpoint_list;
 use estimo_model::custom::Traced;
 use estimo_model::spec::{Draft, Family, Spec};
@@ -178,10 +178,11 @@ impl JobFolder {
         &self,
         step: u64,
         kept: &[u64],
+        shards: usize,
         fill: impl FnOnce(&mut BundleWriter) -> Result<()>,
     ) -> Result<()> {
         let listed: Vec<PathBuf> = kept.iter().chain([&step]).map(|&step| self.prefix(step)).collect();
-        write_bundle(&self.storage, &self.prefix(step), fill)?;
+        write_sharded_bundle(&self.storage, &self.prefix(step), shards, fill)?;
         checkpoint_list::write(&self.storage, &self.path, &listed)?;
         // In reverse, an index goes before its data, so a checkpoint that can be found is whole.
         for path in self.storage.list(&self.path)?.iter().rev().map(|name| self.path.join(name)) {

@@ -1,5 +1,6 @@
 //! A few rows as a model sees them.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use estimo_data::{Batch, Chunks, Column, Field, MISSING_INTEGER, Values};
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::locate::draft_at;
 use crate::train::data::Reading;
+use crate::train::team::Team;
 use crate::{Context, rows};
 
 /// The first rows of some files.
@@ -113,8 +115,10 @@ pub fn preview(
     if shown.is_empty() {
         return Err(Error::spec("there are no rows to show").with_hint("give --input-files"));
     }
-    let (reading, taught) =
-        (Reading { context, pool: &context.pool()?, isa }, if own.is_empty() { shown.clone() } else { own });
+    let (reading, taught) = (
+        Reading { context, pool: &context.pool()?, isa, team: Team::Alone, own: &Cell::default() },
+        if own.is_empty() { shown.clone() } else { own },
+    );
     let index = spec.unlearned().is_some().then(|| learn(reading, &mut spec, taught.clone())).transpose()?;
     let view = |labelled: bool| -> Result<Vec<RowView>> {
         let (encoder, mut views) = (Encoder::new(&spec, labelled), Vec::new());

@@ -170,6 +170,7 @@ impl Filter {
 }
 
 #[derive(Args)]
+#[group(skip)]
 pub struct List {
     /// Such as `state=FAILED AND jobId:census*`
     #[arg(long)]

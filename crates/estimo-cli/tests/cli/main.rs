@@ -1,6 +1,8 @@
 //! The command as its users meet it.
 
 mod checkpoints;
+mod cluster;
+mod cluster_faults;
 mod columns;
 mod exports;
 mod imported;
@@ -19,6 +21,7 @@ mod serving_limits;
 mod serving_versions;
 mod skew;
 mod spellings;
+mod tasks;
 mod training;
 mod trajectories;
 mod translation;

@@ -100,6 +100,9 @@ fn a_creation_that_a_kill_cuts_short_is_finished() {
     wait_until("it was ready", || {
         platform.get("/v1/projects/p/operations")["operations"][0]["response"]["state"] == "READY"
     });
+    // The first request waits for it to load.
+    drop(platform);
+    let platform = Server::platform(&world);
     assert!(platform.post(&format!("{MODEL}:predict"), &json!({"instances": [{"age": 1, "job": "a"}]}))["predictions"][0]["logistic"].is_array());
 }
 
@@ -138,7 +141,13 @@ fn batch_prediction_keeps_keys_and_counts_bad_rows() {
     let mut direct = world
         .run("predict job --input-files state/buckets/in/a.json --keys key --set input.on_bad_row=skip")
         .lines();
-    assert!(errors == [direct.remove(700)] && results == direct && errors[0]["key"] == 700);
+    direct.remove(700);
+    assert!(
+        results == direct
+            && errors.len() == 1
+            && errors[0]["key"] == 700
+            && errors[0]["error"].as_str().unwrap().contains("line 701")
+    );
     assert_eq!(
         (&output["predictionCount"], &output["errorCount"], &output["outputPath"]),
         (&json!("1999"), &json!("1"), &json!("gs://out/json"))

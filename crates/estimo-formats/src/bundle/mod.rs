@@ -8,7 +8,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 pub use reader::{Bundle, Stored};
-pub use writer::{BundleWriter, write_bundle};
+pub use writer::{BundleWriter, Rows, write_bundle, write_shard, write_sharded_bundle};
 
 #[cfg(target_endian = "big")]
 compile_error!("tensors are read and written in the processor's byte order, which must be little-endian");

@@ -1,26 +1,62 @@
 //! Writing a bundle, a piece at a time, so that a table is never copied whole.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
-use estimo_error::Result;
+use estimo_error::{Error, ErrorKind, Result, quoted};
 use estimo_storage::{Storage, Writer};
 use prost::Message;
+use serde::{Deserialize, Serialize};
 
-use super::{index_path, shard_path, table};
+use super::{index_path, shard_path, slices, table};
 use crate::masked;
-use crate::proto::{BundleEntry, BundleHeader, DataType, TensorShape, Version};
+use crate::proto::{BundleEntry, BundleHeader, DataType, Extent, TensorShape, TensorSlice, Version};
 
 const PIECE: usize = 1 << 18;
 
 pub struct BundleWriter<'a> {
     file: &'a mut Writer,
+    prefix: &'a Path,
     pending: Vec<u8>,
-    entries: BTreeMap<String, Vec<u8>>,
+    entries: BTreeMap<Vec<u8>, BundleEntry>,
     /// Of the tensor being written.
     offset: u64,
     size: u64,
     crc: u32,
+}
+
+/// Some rows of a tensor of floats, in a data file that another process has written.
+#[derive(Serialize, Deserialize)]
+pub struct Rows {
+    name: String,
+    shape: Vec<usize>,
+    rows: Range<usize>,
+    offset: u64,
+    size: u64,
+    crc: u32,
+}
+
+/// Writes one of a bundle's data files, and no index.
+pub fn write_shard<T>(
+    storage: &Storage,
+    prefix: &Path,
+    (shard, shards): (usize, usize),
+    fill: impl FnOnce(&mut BundleWriter) -> Result<T>,
+) -> Result<T> {
+    storage.put(&shard_path(prefix, shard as i32, shards as i32), |file| {
+        let mut writer = BundleWriter {
+            file,
+            prefix,
+            pending: Vec::new(),
+            entries: BTreeMap::new(),
+            offset: 0,
+            size: 0,
+            crc: 0,
+        };
+        let filled = fill(&mut writer)?;
+        writer.file.write(&writer.pending).map(|()| filled)
+    })
 }
 
 /// Writes the tensors that `fill` adds. The index comes last, so a bundle that has one is whole.
@@ -29,17 +65,42 @@ pub fn write_bundle(
     prefix: &Path,
     fill: impl FnOnce(&mut BundleWriter) -> Result<()>,
 ) -> Result<()> {
-    let mut entries = storage.put(&shard_path(prefix, 0, 1), |file| {
-        let mut writer =
-            BundleWriter { file, pending: Vec::new(), entries: BTreeMap::new(), offset: 0, size: 0, crc: 0 };
-        fill(&mut writer)?;
-        writer.file.write(&writer.pending)?;
-        Ok(writer.entries)
+    write_sharded_bundle(storage, prefix, 1, fill)
+}
+
+/// As [`write_bundle`]. `fill` sees to it that the data files after the first are written.
+pub fn write_sharded_bundle(
+    storage: &Storage,
+    prefix: &Path,
+    shards: usize,
+    fill: impl FnOnce(&mut BundleWriter) -> Result<()>,
+) -> Result<()> {
+    let entries = write_shard(storage, prefix, (0, shards), |writer| {
+        fill(writer).map(|()| std::mem::take(&mut writer.entries))
     })?;
-    let header = BundleHeader { num_shards: 1, endianness: 0, version: Some(Version { producer: 1 }) };
-    entries.insert(String::new(), header.encode_to_vec());
-    let entries: Vec<_> = entries.iter().map(|(name, entry)| (name.as_bytes(), entry.as_slice())).collect();
-    storage.put_bytes(&index_path(prefix), &table::encode(&entries))
+    for path in (1..shards).map(|shard| shard_path(prefix, shard as i32, shards as i32)) {
+        if !storage.is_file(&path)? {
+            return Err(Error::io("find", &path, "the task that wrote it has another folder by this name")
+                .with_hint("give a job folder that all tasks share, or one in a bucket"));
+        }
+    }
+    let header =
+        BundleHeader { num_shards: shards as i32, endianness: 0, version: Some(Version { producer: 1 }) }
+            .encode_to_vec();
+    let encoded = Vec::from_iter(entries.values().map(Message::encode_to_vec));
+    let entries = entries.keys().zip(&encoded).map(|(key, entry)| (&key[..], &entry[..]));
+    storage.put_bytes(
+        &index_path(prefix),
+        &table::encode(&Vec::from_iter([(&[][..], &header[..])].into_iter().chain(entries))),
+    )
+}
+
+fn described(dtype: DataType, shape: &[usize]) -> BundleEntry {
+    BundleEntry {
+        dtype: dtype as i32,
+        shape: Some(TensorShape::of(shape.iter().map(|&size| size as i64))),
+        ..BundleEntry::default()
+    }
 }
 
 impl BundleWriter<'_> {
@@ -55,17 +116,66 @@ impl BundleWriter<'_> {
         self.file.write(bytes)
     }
 
-    pub fn finish(&mut self, name: &str, dtype: DataType, shape: &[usize]) {
-        let entry = BundleEntry {
-            dtype: dtype as i32,
-            shape: Some(TensorShape::of(shape.iter().map(|&size| size as i64))),
-            offset: self.offset,
-            size: self.size,
-            crc32c: masked(self.crc),
-            ..BundleEntry::default()
-        };
-        self.entries.insert(name.to_owned(), entry.encode_to_vec());
+    pub fn prefix(&self) -> &Path {
+        self.prefix
+    }
+
+    /// The offset, the size and the checksum of what has been appended.
+    fn close(&mut self) -> (u64, u64, u32) {
+        let closed = (self.offset, self.size, masked(self.crc));
         (self.offset, self.size, self.crc) = (self.offset + self.size, 0, 0);
+        closed
+    }
+
+    pub fn finish(&mut self, name: &str, dtype: DataType, shape: &[usize]) {
+        let (offset, size, crc32c) = self.close();
+        self.entries.insert(name.into(), BundleEntry { offset, size, crc32c, ..described(dtype, shape) });
+    }
+
+    /// For the writer of the index to [`Self::adopt`]. `shape` is the whole tensor's.
+    pub fn finish_rows(&mut self, name: &str, shape: &[usize], rows: Range<usize>) -> Rows {
+        let (offset, size, crc) = self.close();
+        Rows { name: name.to_owned(), shape: shape.to_vec(), rows, offset, size, crc }
+    }
+
+    /// They become a slice, as those of one of TensorFlow's partitioned variables do.
+    pub fn adopt(&mut self, shard: usize, Rows { name, shape, rows, offset, size, crc }: Rows) {
+        let own = [&[rows.len()], &shape[1..]].concat();
+        let (entry, mut key) = (
+            BundleEntry {
+                shard_id: shard as u32,
+                offset,
+                size,
+                crc32c: crc,
+                ..described(DataType::Float, &own)
+            },
+            name.clone().into_bytes(),
+        );
+        if own != shape {
+            let extent = |(axis, &size): (usize, &usize)| Extent {
+                start: if axis == 0 { rows.start as i64 } else { 0 },
+                length: Some(size as i64),
+            };
+            let slice = TensorSlice { extent: own.iter().enumerate().map(extent).collect() };
+            let whole = std::mem::replace(&mut key, slices::key(&name, &slice));
+            self.entries
+                .entry(whole)
+                .or_insert_with(|| described(DataType::Float, &shape))
+                .slices
+                .push(slice);
+        }
+        self.entries.insert(key, entry);
+    }
+
+    /// Refuses values that are not finite. `name` is their tensor's.
+    pub fn append_floats(&mut self, values: &[f32], name: &str, step: u64) -> Result<()> {
+        if !values.iter().fold(true, |finite, value| finite & value.is_finite()) {
+            return Err(Error::new(
+                ErrorKind::Diverged,
+                format!("{} is no longer finite after step {step}", quoted(name)),
+            ));
+        }
+        self.append(bytemuck::cast_slice(values))
     }
 
     pub fn float(&mut self, name: &str, value: f32) -> Result<()> {

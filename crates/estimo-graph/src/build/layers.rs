@@ -27,6 +27,15 @@ pub enum Initializer {
 }
 
 impl Initializer {
+    /// The same for any part of a variable of this shape.
+    #[doc(hidden)]
+    pub fn for_parts(&self, shape: &[usize]) -> Self {
+        let outputs = shape.last().copied().unwrap_or(1);
+        let inputs = if shape.len() > 1 { shape.iter().product::<usize>() / outputs } else { outputs };
+        let limit = (6.0 / (inputs + outputs) as f32).sqrt();
+        if *self == Self::GlorotUniform { Self::Uniform(-limit, limit) } else { self.clone() }
+    }
+
     #[doc(hidden)]
     pub fn values(&self, shape: &[usize], random: &mut Random) -> Vec<f32> {
         let mut values = vec![0.0; shape.iter().product()];
@@ -34,13 +43,7 @@ impl Initializer {
             Self::Constant(value) => values.fill(value),
             Self::Values(ref given) => values.clone_from(given),
             Self::Uniform(low, high) => values.fill_with(|| low + (high - low) * random.unit()),
-            Self::GlorotUniform => {
-                let outputs = shape.last().copied().unwrap_or(1);
-                let limit = (6.0
-                    / (outputs + if shape.len() > 1 { values.len() / outputs } else { outputs }) as f32)
-                    .sqrt();
-                return Self::Uniform(-limit, limit).values(shape, random);
-            }
+            Self::GlorotUniform => return self.for_parts(shape).values(shape, random),
             Self::Normal(mean, deviation) => values.fill_with(|| {
                 mean + deviation
                     * (-2.0 * (1.0 - random.unit()).ln()).sqrt()

@@ -3,6 +3,7 @@
 //! There are no rules for shapes. Each op runs at once on two small made-up batches of different sizes, which shows
 //! its result's type, the sizes that are fixed, and any mistake.
 
+mod detach;
 mod gradients;
 mod layers;
 mod losses;
@@ -13,6 +14,7 @@ mod shapes;
 mod stored;
 mod types;
 
+use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -86,6 +88,7 @@ struct State {
     /// The line that is being traced, if it is not one of Rust's.
     place: Option<String>,
     error: Option<Error>,
+    detached: Vec<detach::Detached>,
 }
 
 /// A model's ops for one mode. The first mistake is kept, with its line, until [`Graph::check`] asks for it.
@@ -93,6 +96,7 @@ pub struct Graph {
     mode: Mode,
     isa: Isa,
     state: Mutex<State>,
+    tables_apart: BTreeSet<String>,
 }
 
 /// A tensor in a [`Graph`].
@@ -184,7 +188,7 @@ impl State {
 impl Graph {
     /// An empty one.
     pub fn new(mode: Mode) -> Result<Self> {
-        Ok(Self { mode, isa: Isa::detect()?, state: Mutex::default() })
+        Ok(Self { mode, isa: Isa::detect()?, state: Mutex::default(), tables_apart: BTreeSet::new() })
     }
 
     /// What it is for.
@@ -344,6 +348,7 @@ impl Graph {
         if node.name.is_empty() {
             node.name = self.place();
         }
+        self.detach(&mut node);
         let mut state = self.state();
         if state.error.is_none() {
             match state.try_out(&node, self.isa) {

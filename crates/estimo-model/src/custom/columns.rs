@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use estimo_error::{Error, Result, listed, quoted};
-use estimo_graph::build::{Cut, Graph, Initializer, Value, Variable};
+use estimo_graph::build::{Cut, Graph, Value, Variable};
 use estimo_graph::{DataType, Text};
 use estimo_storage::Storage;
 use itertools::Itertools;
 
-use crate::blueprint::{Blueprint, Start};
+use crate::blueprint::Blueprint;
 use crate::encode::Encoder;
 pub use crate::export::Part;
 use crate::spec::{ColumnKind, Draft, Spec};
@@ -96,11 +96,6 @@ pub fn columns_in<'g>(
             "ResourceGather" => Some(operands[0].gather(operands[1], 0)),
             "VarHandleOp" => {
                 plan.variables.iter().find(|variable| variable.name == node.name).map(|variable| {
-                    let initializer = match variable.start {
-                        Start::Constant(value) => Initializer::Constant(value),
-                        Start::Uniform(limit) => Initializer::Uniform(-limit, limit),
-                        Start::TruncatedNormal(deviation) => Initializer::TruncatedNormal(0.0, deviation),
-                    };
                     let name = variable.name.trim_start_matches(if part == Part::Outputs {
                         ""
                     } else {
@@ -109,7 +104,7 @@ pub fn columns_in<'g>(
                     g.declare(Variable {
                         name: format!("{scope}{name}"),
                         shape: variable.shape.clone(),
-                        initializer,
+                        initializer: variable.start.into(),
                         trainable: variable.trainable,
                     })
                 })

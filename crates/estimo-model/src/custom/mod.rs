@@ -1,5 +1,6 @@
 //! Models that are graphs: their traced form, their weights and how those learn, and their input.
 
+mod bound;
 mod columns;
 mod learning;
 mod measures;
@@ -7,9 +8,10 @@ mod rows;
 mod traced;
 mod weights;
 
+pub use bound::Bound;
 pub use columns::{Part, columns_in, input_layer, linear_model};
 pub use learning::Learning;
 pub use measures::Measures;
 pub use rows::{Rows, schema};
 pub use traced::{EstimatorSpec, Metric, Thawed, Traced};
-pub use weights::{Bound, Weights};
+pub use weights::Weights;

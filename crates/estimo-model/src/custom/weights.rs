@@ -1,26 +1,36 @@
 //! The values of a graph's variables.
 
-use estimo_error::{Error, ErrorKind, Result, quoted};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use estimo_error::{Error, Result, quoted};
 use estimo_formats::bundle::{Bundle, BundleWriter};
-use estimo_graph::build::{Graph, Placeholder, Plan, Value, Variable};
-use estimo_graph::{DataType, Tensor, Workspace};
-use estimo_kernels::Pool;
+use estimo_graph::build::Variable;
+use estimo_graph::{DataType, Tensor};
 use estimo_kernels::hashing::fingerprint;
 use estimo_kernels::random::Random;
+
+use crate::sharing::Shards;
+
+/// The floats that are read from shards at a time.
+const PIECE: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Weights {
     pub variables: Vec<Variable>,
     pub values: Vec<Tensor>,
+    /// The variables that have no values here, but in the shards.
+    pub apart: BTreeSet<String>,
+    pub(super) shards: Option<Arc<dyn Shards>>,
 }
 
-/// A program that takes its variables from some weights.
-pub struct Bound {
-    plan: Plan,
-    places: Vec<usize>,
-}
-
-pub(super) fn read_floats(bundle: &Bundle, name: &str, shape: &[usize], out: &mut [f32]) -> Result<()> {
+/// Calls `take` with pieces of whole rows, and the number of each one's first.
+pub(super) fn read_rows(
+    bundle: &Bundle,
+    name: &str,
+    shape: &[usize],
+    take: impl FnMut(usize, &[f32]),
+) -> Result<()> {
     let found = bundle.tensors().get(name).map(|stored| &stored.shape[..]);
     if found != Some(shape) {
         let found = found.map_or("is not there".to_owned(), |shape| format!("has the shape {shape:?}"));
@@ -31,61 +41,74 @@ pub(super) fn read_floats(bundle: &Bundle, name: &str, shape: &[usize], out: &mu
         .at(bundle.prefix().display())
         .with_hint("the model has changed; train it in a new folder, and warm-start from this one"));
     }
-    let mut done = 0;
-    bundle.read_rows(name, |_, values| {
-        out[done..][..values.len()].copy_from_slice(values);
-        done += values.len();
-    })
+    bundle.read_rows(name, take)
 }
 
-pub(super) fn write_floats(
-    writer: &mut BundleWriter,
-    name: &str,
-    shape: &[usize],
-    values: &[f32],
-    step: u64,
-) -> Result<()> {
-    if !values.iter().fold(true, |finite, value| finite & value.is_finite()) {
-        return Err(Error::new(
-            ErrorKind::Diverged,
-            format!("{} is no longer finite after step {step}", quoted(name)),
-        ));
-    }
-    writer.append(bytemuck::cast_slice(values)).map(|()| writer.finish(name, DataType::Float, shape))
+pub(super) fn width(variable: &Variable) -> usize {
+    variable.shape.iter().skip(1).product()
 }
 
 impl Weights {
     /// A variable's first values depend on the seed and on its name alone.
-    pub fn new(variables: Vec<Variable>, seed: u64) -> Self {
-        let first = |Variable { name, shape, initializer, .. }: &Variable| {
-            Tensor::new(
+    pub fn new(variables: Vec<Variable>, seed: u64, apart: BTreeSet<String>) -> Self {
+        let first = |Variable { name, shape, initializer, .. }: &Variable| match apart.contains(name) {
+            true => Tensor::vector(Vec::<f32>::new()),
+            false => Tensor::new(
                 shape,
                 initializer.values(shape, &mut Random::keyed(&[seed, fingerprint(name.as_bytes())])),
-            )
+            ),
         };
-        Self { values: variables.iter().map(first).collect(), variables }
+        Self { values: variables.iter().map(first).collect(), variables, apart, shards: None }
     }
 
     pub fn read(variables: Vec<Variable>, bundle: &Bundle) -> Result<Self> {
         let zeros =
             |variable: &Variable| Tensor::new(&variable.shape, vec![0f32; variable.shape.iter().product()]);
-        let mut weights = Self { values: variables.iter().map(zeros).collect(), variables };
+        let mut weights =
+            Self { values: variables.iter().map(zeros).collect(), variables, ..Self::default() };
         weights.load(bundle, |_| true).map(|_| weights)
+    }
+
+    pub(super) fn is_apart(&self, variable: usize) -> bool {
+        self.apart.contains(&self.variables[variable].name)
+    }
+
+    /// Those that hold a variable, if any do.
+    pub(super) fn shards_of(&self, variable: usize) -> Option<Arc<dyn Shards>> {
+        self.shards.clone().filter(|_| self.is_apart(variable))
     }
 
     /// Reads those that are `wanted`, and returns their count.
     pub fn load(&mut self, bundle: &Bundle, wanted: impl Fn(&Variable) -> bool) -> Result<usize> {
-        let mut chosen = self.variables.iter().zip(&mut self.values).filter(|(variable, _)| wanted(variable));
-        chosen.try_fold(0, |count, (variable, value)| {
-            read_floats(bundle, &variable.name, &variable.shape, value.floats_mut()).map(|()| count + 1)
-        })
+        let chosen = Vec::from_iter((0..self.variables.len()).filter(|&at| wanted(&self.variables[at])));
+        for &at in &chosen {
+            let (shards, variable) = (self.shards_of(at), &self.variables[at]);
+            read_rows(bundle, &variable.name, &variable.shape, |first, rows| match &shards {
+                Some(shards) => shards.write(at, 0, first, rows),
+                None => self.values[at].floats_mut()[first * width(variable)..][..rows.len()]
+                    .copy_from_slice(rows),
+            })?;
+        }
+        Ok(chosen.len())
+    }
+
+    pub(super) fn write_one(&self, at: usize, step: u64, writer: &mut BundleWriter) -> Result<()> {
+        let (variable @ Variable { name, shape, .. }, mut piece) = (&self.variables[at], Vec::new());
+        if let Some(shards) = self.shards_of(at) {
+            let rows = PIECE.div_ceil(width(variable));
+            for first in (0..shape[0]).step_by(rows) {
+                piece.resize(rows.min(shape[0] - first) * width(variable), 0.0);
+                shards.read(at, 0, first, &mut piece);
+                writer.append_floats(&piece, name, step)?;
+            }
+        }
+        writer
+            .append_floats(self.values[at].values()?, name, step)
+            .map(|()| writer.finish(name, DataType::Float, shape))
     }
 
     pub fn write(&self, step: u64, writer: &mut BundleWriter) -> Result<()> {
-        let mut all = self.variables.iter().zip(&self.values);
-        all.try_for_each(|(variable, value)| {
-            write_floats(writer, &variable.name, &variable.shape, value.values()?, step)
-        })
+        (0..self.variables.len()).try_for_each(|at| self.write_one(at, step, writer))
     }
 
     pub(super) fn position(&self, name: &str) -> Result<usize> {
@@ -97,45 +120,5 @@ impl Weights {
 
     pub fn get(&self, name: &str) -> Option<Tensor> {
         self.position(name).ok().map(|at| self.values[at].clone())
-    }
-
-    pub fn bind(&self, graph: &Graph, results: &[Value]) -> Result<Bound> {
-        for variable in graph.variables() {
-            let own = &self.variables[self.position(&variable.name)?].shape;
-            if *own != variable.shape {
-                return Err(Error::model(format!(
-                    "{} has the shape {own:?} in training, but {:?} here",
-                    quoted(&variable.name),
-                    variable.shape
-                )));
-            }
-        }
-        let plan = graph.plan(results, &|_| None)?;
-        Ok(Bound {
-            places: plan.variables.iter().map(|name| self.position(name)).collect::<Result<_>>()?,
-            plan,
-        })
-    }
-}
-
-impl Bound {
-    pub fn inputs(&self) -> &[Placeholder] {
-        &self.plan.inputs
-    }
-
-    /// `step` is the seed and the steps so far.
-    pub fn run(
-        &self,
-        pool: &Pool,
-        weights: &Weights,
-        inputs: &[Tensor],
-        step: [u64; 2],
-    ) -> Result<Vec<Tensor>> {
-        self.plan.run(
-            pool,
-            inputs.iter().chain(self.places.iter().map(|&at| &weights.values[at])),
-            step,
-            &mut Workspace::default(),
-        )
     }
 }

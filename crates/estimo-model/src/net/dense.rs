@@ -102,11 +102,16 @@ impl Part {
         &self.planes[0]
     }
 
-    pub fn update(&mut self, isa: Isa, rule: &Rule) {
-        let used = match &self.role {
+    /// The floats of a plane that are not a tile's padded rows.
+    pub fn used(&self) -> usize {
+        match &self.role {
             Role::Tile { rows, columns, .. } => rows.len() * columns.len(),
-            _ => self.gradient.len(),
-        };
+            _ => self.planes[0].len(),
+        }
+    }
+
+    pub fn update(&mut self, isa: Isa, rule: &Rule) {
+        let used = self.used();
         let [weights, first, second] = &mut self.planes;
         update(isa, rule, weights, [first, second], &self.gradient[..used]);
         self.refresh_mirror(isa);

@@ -7,6 +7,7 @@ use estimo_kernels::with_width;
 
 use super::table::Table;
 use crate::examples::{Entry, Examples, NO_ID, Slot};
+use crate::sharing::Parcel;
 use crate::spec::Combiner;
 
 /// One column's use of a table.
@@ -113,6 +114,29 @@ fn place_all(values: &mut [u32], seen: &mut [u32], ids: &mut [u32], mut count: u
 
 impl Lookup {
     pub fn fetch(&mut self, table: &Table, uses: &[Use], examples: &Examples) {
+        self.find(table.width, uses, examples);
+        self.rows.resize(self.ids.len() * table.width, 0.0);
+        table.fetch(&self.ids[SPARE..], &mut self.rows[SPARE * table.width..]);
+    }
+
+    /// With the next two, for a table that is held by shards.
+    pub fn ask(&self, parcel: &mut Parcel) {
+        parcel.ids.clone_from(&self.ids);
+        parcel.spare = SPARE;
+    }
+
+    pub fn take_rows(&mut self, parcel: &mut Parcel) {
+        std::mem::swap(&mut self.rows, &mut parcel.values);
+        self.rows.resize(self.ids.len() * self.width, 0.0);
+        self.rows[..SPARE * self.width].fill(0.0);
+    }
+
+    pub fn give_gradients(&mut self, parcel: &mut Parcel) {
+        std::mem::swap(&mut self.gradients, &mut parcel.values);
+    }
+
+    /// Finds the distinct ids, and each example's places among them.
+    pub fn find(&mut self, width: usize, uses: &[Use], examples: &Examples) {
         self.places.resize_with(uses.len(), Places::default);
         let any_empty = self
             .places
@@ -132,9 +156,7 @@ impl Lookup {
             if any_empty { place_all(&mut [0], seen, &mut self.ids, count) } else { count }
         });
         self.ids.truncate(count as usize);
-        self.width = table.width;
-        self.rows.resize(self.ids.len() * table.width, 0.0);
-        table.fetch(&self.ids[SPARE..], &mut self.rows[SPARE * table.width..]);
+        self.width = width;
     }
 
     /// Adds one use's result for each of these examples to the start of a row of `out`.

@@ -8,11 +8,13 @@ mod batch_norm;
 mod block;
 mod dense;
 mod lookup;
+mod shared;
 mod step;
 mod table;
 mod variables;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub(crate) use batch_norm::EPSILON as NORM_EPSILON;
 use block::Stage;
@@ -21,10 +23,11 @@ use estimo_error::Result;
 use estimo_kernels::Isa;
 use lookup::Use;
 pub use step::Workspace;
-use table::Table;
+pub use table::Table;
 
 use crate::blueprint::{self, Blueprint, Source};
 use crate::examples::{RowLayout, Slot};
+use crate::sharing::Shards;
 use crate::spec::{Optimizer, Spec, Task};
 
 pub struct Network {
@@ -47,6 +50,8 @@ pub struct Network {
     forward_stages: usize,
     /// About how many multiplications an example takes.
     work: usize,
+    /// Where the rows of its tables are, if not here.
+    shards: Option<Arc<dyn Shards>>,
 }
 
 struct Tower {
@@ -81,8 +86,21 @@ enum Home {
 impl Network {
     /// All zeros, until it is initialised or restored. With `training`, it has slots and gradients.
     pub fn zeroed(spec: &Spec, isa: Isa, training: bool) -> Result<Self> {
+        Self::new(spec, isa, training, true)
+    }
+
+    /// For training with shards. Its tables have no rows.
+    pub fn hollow(spec: &Spec, isa: Isa) -> Result<Self> {
+        Self::new(spec, isa, true, false)
+    }
+
+    fn new(spec: &Spec, isa: Isa, training: bool, has_rows: bool) -> Result<Self> {
         let blueprint = Blueprint::new(spec);
-        blueprint.check_size(spec, training, estimo_kernels::system::available_memory())?;
+        blueprint.check_size(
+            spec,
+            training,
+            estimo_kernels::system::available_memory().filter(|_| has_rows),
+        )?;
         let sides = &spec.model.sides;
         let mut network = Self {
             isa,
@@ -98,13 +116,15 @@ impl Network {
             stages: Vec::new(),
             forward_stages: 0,
             work: 0,
+            shards: None,
             blueprint: Blueprint { towers: Vec::new(), variables: Vec::new() },
         };
         for (at, variable) in blueprint.variables.iter().enumerate().filter(|(_, variable)| variable.is_table)
         {
             let trainer = (training && variable.trainable).then_some(variable.side);
             let slots = trainer.map_or(0, |side| sides[side].optimizer.slots().len());
-            let table = Table::zeroed(variable.row_count(), variable.width(), slots)?;
+            let table =
+                Table::zeroed(if has_rows { variable.row_count() } else { 0 }, variable.width(), slots)?;
             network.homes[at] = Home::Table(network.tables.len());
             network.tables.push(Sparse { table, uses: Vec::new(), trainer });
         }
@@ -192,6 +212,11 @@ impl Network {
         self.forward_stages = self.stages.len();
         self.stages.push(Stage::Loss);
         self.stages.extend(backward.into_iter().rev());
+    }
+
+    /// Whether shards hold a variable, and save it.
+    pub fn is_apart(&self, variable: usize) -> bool {
+        self.shards.is_some() && matches!(self.homes[variable], Home::Table(_))
     }
 
     /// The optimizer that trains a variable, if any does.

@@ -1,5 +1,7 @@
 //! One pass over a batch.
 
+use std::collections::VecDeque;
+
 use estimo_kernels::{Isa, Pool, Rule};
 
 use super::batch_norm::Statistics;
@@ -16,7 +18,10 @@ const WORTH_SHARING: usize = 2_000_000;
 /// The memory of a pass, kept from one batch to the next. It serves one network.
 #[derive(Default)]
 pub struct Workspace {
-    lookups: Vec<Lookup>,
+    pub(super) lookups: Vec<Lookup>,
+    /// With shards: those of the batches whose rows are on their way, and some to use again.
+    pub(super) waiting_lookups: VecDeque<Vec<Lookup>>,
+    pub(super) spare_lookups: Vec<Lookup>,
     blocks: Vec<Block>,
     /// How many of the blocks this batch fills.
     filled: usize,
@@ -26,7 +31,7 @@ pub struct Workspace {
 
 /// The pool, if the batch is large enough for it.
 #[derive(Clone, Copy)]
-struct Threads<'a>(Option<&'a Pool>);
+pub(super) struct Threads<'a>(Option<&'a Pool>);
 
 impl Threads<'_> {
     fn for_each<T: Send>(self, items: &mut [T], task: impl Fn(usize, &mut T) + Sync) {
@@ -82,8 +87,12 @@ impl Trainee<'_> {
 }
 
 impl Network {
-    /// Sizes the blocks and fetches the tables' rows.
-    fn begin<'a>(&self, pool: &'a Pool, examples: &Examples, workspace: &mut Workspace) -> Threads<'a> {
+    pub(super) fn size_blocks<'a>(
+        &self,
+        pool: &'a Pool,
+        examples: &Examples,
+        workspace: &mut Workspace,
+    ) -> Threads<'a> {
         let rows = examples.len();
         workspace.filled = rows.div_ceil(MOST_ROWS);
         // Products work six rows at a time.
@@ -98,11 +107,19 @@ impl Network {
             block.rows = number * size..rows.min((number + 1) * size);
         }
 
-        let threads = Threads(Some(pool).filter(|_| rows * self.work >= WORTH_SHARING));
+        Threads(Some(pool).filter(|_| rows * self.work >= WORTH_SHARING))
+    }
+
+    /// Sizes the blocks and fetches the tables' rows.
+    fn begin<'a>(&self, pool: &'a Pool, examples: &Examples, workspace: &mut Workspace) -> Threads<'a> {
+        let threads = self.size_blocks(pool, examples, workspace);
         workspace.lookups.resize_with(self.tables.len(), Lookup::default);
-        threads.for_each(&mut workspace.lookups, |at, lookup| {
-            lookup.fetch(&self.tables[at].table, &self.tables[at].uses, examples);
-        });
+        match &self.shards {
+            Some(shards) => self.fetch_from(&**shards, examples, &mut workspace.lookups),
+            None => threads.for_each(&mut workspace.lookups, |at, lookup| {
+                lookup.fetch(&self.tables[at].table, &self.tables[at].uses, examples)
+            }),
+        }
         threads
     }
 
@@ -141,6 +158,19 @@ impl Network {
     /// Trains on a batch, after `done` steps, and returns its loss from before the update.
     pub fn train(&mut self, pool: &Pool, examples: &Examples, done: u64, workspace: &mut Workspace) -> f32 {
         let threads = self.begin(pool, examples, workspace);
+        let loss = self.forward_and_back(threads, examples, done, workspace);
+        self.update(threads, done, workspace);
+        loss
+    }
+
+    /// Returns the loss.
+    pub(super) fn forward_and_back(
+        &mut self,
+        threads: Threads,
+        examples: &Examples,
+        done: u64,
+        workspace: &mut Workspace,
+    ) -> f32 {
         workspace.statistics.resize_with(self.towers[0].layers.len(), Statistics::default);
         let mut next = 0;
         while next < self.stages.len() {
@@ -162,13 +192,22 @@ impl Network {
             self.run(&self.stages[next..][..length], threads, examples, workspace, Some(done));
             next += length;
         }
-        self.update(threads, done, workspace);
         workspace.blocks[..workspace.filled].iter().map(|block| block.loss).sum::<f64>() as f32
     }
 
-    fn update(&mut self, threads: Threads, done: u64, workspace: &mut Workspace) {
+    /// And clips them.
+    pub(super) fn sum_gradients(&mut self, threads: Threads, workspace: &mut Workspace) {
         let (isa, blocks, lookups) =
             (self.isa, &workspace.blocks[..workspace.filled], &mut workspace.lookups);
+        threads.for_each(&mut self.trainees(lookups), |_, trainee| trainee.sum_gradient(isa, blocks));
+        for side in 0..self.optimizers.len() {
+            if self.optimizers[side].clip != Clip::default() {
+                self.clip(side, lookups);
+            }
+        }
+    }
+
+    fn update(&mut self, threads: Threads, done: u64, workspace: &mut Workspace) {
         let rules: Vec<_> = self
             .optimizers
             .iter()
@@ -177,9 +216,10 @@ impl Network {
         // Without clipping, each gradient is applied while it is still in the cache.
         let clips = self.optimizers.iter().any(|optimizer| optimizer.clip != Clip::default());
         if clips {
-            threads.for_each(&mut self.trainees(lookups), |_, trainee| trainee.sum_gradient(isa, blocks));
-            (0..self.optimizers.len()).for_each(|side| self.clip(side, lookups));
+            self.sum_gradients(threads, workspace);
         }
+        let (isa, blocks, lookups) =
+            (self.isa, &workspace.blocks[..workspace.filled], &mut workspace.lookups);
         threads.for_each(&mut self.trainees(lookups), |_, trainee| {
             if !clips {
                 trainee.sum_gradient(isa, blocks);

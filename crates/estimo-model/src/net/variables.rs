@@ -36,7 +36,10 @@ impl Network {
 
     pub fn read(&self, variable: usize, plane: usize, first_row: usize, mut out: &mut [f32]) {
         match &self.homes[variable] {
-            Home::Table(table) => self.tables[*table].table.read(plane, first_row, out),
+            Home::Table(table) => match &self.shards {
+                Some(shards) => shards.read(*table, plane, first_row, out),
+                None => self.tables[*table].table.read(plane, first_row, out),
+            },
             Home::Vector(part) => out.copy_from_slice(&self.parts[*part].planes[plane][..out.len()]),
             Home::Kernel { tower, layer, rows } => {
                 for (part, range) in
@@ -52,7 +55,10 @@ impl Network {
     /// [`Self::finish_writing`] must follow before the next step.
     pub fn write(&mut self, variable: usize, plane: usize, first_row: usize, mut values: &[f32]) {
         match &self.homes[variable] {
-            Home::Table(table) => self.tables[*table].table.write(plane, first_row, values),
+            Home::Table(table) => match &self.shards {
+                Some(shards) => shards.write(*table, plane, first_row, values),
+                None => self.tables[*table].table.write(plane, first_row, values),
+            },
             Home::Vector(part) => self.parts[*part].planes[plane][..values.len()].copy_from_slice(values),
             Home::Kernel { tower, layer, rows } => {
                 for (part, range) in

@@ -10,6 +10,13 @@ pub struct Change {
     pub now: String,
 }
 
+impl Change {
+    /// The first between two texts of YAML.
+    pub fn between(before: &str, now: &str) -> Option<Self> {
+        difference("", Node::parse(before).ok().as_ref(), Node::parse(now).ok().as_ref())
+    }
+}
+
 impl Spec {
     /// Takes from `earlier` the statistics that this spec would learn, and with `words` the vocabularies and what
     /// the fields were like too.

@@ -2,18 +2,19 @@
 
 use estimo_error::Result;
 use estimo_kernels::{Ftrl, Rule};
+use serde::{Deserialize, Serialize};
 
 use super::section::Section;
 use super::tree::Value;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Optimizer {
     pub method: Method,
     pub schedule: Schedule,
     pub clip: Clip,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Method {
     Sgd { momentum: f64, nesterov: bool },
     Adagrad { accumulator: f64, epsilon: f64 },
@@ -22,7 +23,7 @@ pub enum Method {
 }
 
 /// Limits on gradients, applied in this order.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Clip {
     pub value: Option<f32>,
     /// Of each variable's gradient.
@@ -31,7 +32,7 @@ pub struct Clip {
     pub global_norm: Option<f32>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Schedule {
     Constant(f64),
     Exponential { initial: f64, steps: f64, rate: f64, staircase: bool },
@@ -74,6 +75,15 @@ impl Schedule {
 }
 
 impl Optimizer {
+    /// For values that are assigned: their change is sent as a gradient.
+    pub fn subtracting() -> Self {
+        Self {
+            method: Method::Sgd { momentum: 0.0, nesterov: false },
+            schedule: Schedule::Constant(1.0),
+            clip: Clip::default(),
+        }
+    }
+
     /// The update of the step that follows `done` others.
     pub fn rule(&self, done: u64) -> Rule {
         let rate = self.schedule.rate(done);

@@ -180,8 +180,9 @@ pub async fn predict(platform: &Arc<Platform>, model: &str, version: &str, body:
     let slot = platform.slots.find(model, version);
     if slot.as_ref().is_none_or(|slot| !matches!(slot.loaded.get(), Some(Ok(_)))) {
         tokio::task::block_in_place(|| {
-            Platform::ready_version(&platform.store(), model, version)
-                .map(|_| slot.iter().for_each(|slot| _ = platform.bring_up(slot)))
+            Platform::ready_version(&platform.store(), model, version)?;
+            slot.iter().for_each(|slot| _ = platform.bring_up(slot));
+            Outcome::Ok(())
         })?;
     }
     match slot.as_ref().and_then(|slot| slot.loaded.get()) {

@@ -1,5 +1,6 @@
 //! The rows of a run, and what a model learns of them before its first step.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use estimo_model::encode::{Encoder, Learner, Tally};
 use estimo_model::skew::Watcher;
 use estimo_model::spec::Spec;
 
+use super::team::Team;
 use crate::Context;
 use crate::rows::{self, Faults};
 
@@ -32,6 +34,9 @@ pub struct Reading<'a> {
     pub context: &'a Context,
     pub pool: &'a Pool,
     pub isa: Isa,
+    pub team: Team<'a>,
+    /// The steps and the rows that this process has trained on itself.
+    pub own: &'a Cell<(u64, u64)>,
 }
 
 impl Reading<'_> {
@@ -59,7 +64,7 @@ impl Reading<'_> {
         earlier: Option<&Spec>,
     ) -> Result<Vec<(String, f32)>> {
         let Some(learner) = Learner::new(spec, schema).map(Arc::new) else { return Ok(Vec::new()) };
-        let (Self { context, pool, isa }, source, reader) =
+        let (Self { context, pool, isa, .. }, source, reader) =
             (self, Arc::clone(&data.index), Arc::clone(&learner));
         let tallies = pool.pipeline(0..data.index.chunks(), 4 * pool.threads(), move |number| -> Result<_> {
             let (batch, mut rejects) = source.read(number)?.parse(isa);

@@ -82,7 +82,9 @@ impl Exporters {
             let base = base(setup, exporter);
             if is_due && (best.is_some() || newest.as_ref().is_none_or(|newest| newest.step != Some(step))) {
                 let folder = exports::write(storage, &base, step, best.clone(), |variables| {
-                    model.export(exporter, step, variables)
+                    model
+                        .export(exporter, step, variables)
+                        .and_then(|contents| setup.check_tables().map(|()| contents))
                 })?;
                 setup.context.report(Progress::Exported(&folder));
                 *newest = Some(Newest { folder, step: Some(step), best });

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use estimo_data::{Chunks, Index, Input};
 use estimo_error::Result;
-use estimo_kernels::Pipeline;
+use estimo_kernels::{Pipeline, Pool};
 
 use super::order::{self, Position, Shuffle};
 use super::run::Setup;
@@ -14,7 +14,10 @@ use crate::rows::{Encoded, Faults};
 
 pub struct Feed<R> {
     chunks: Pipeline<Result<Arc<Encoded<R>>>>,
+    loader: Arc<Loader<R>>,
     plan: Plan,
+    /// With its epoch, for shares.
+    windows: Option<(u64, Vec<Vec<usize>>)>,
     position: Position,
     /// The count of chunks in each window of this epoch.
     sizes: Vec<usize>,
@@ -88,11 +91,23 @@ impl<R: Rows> Feed<R> {
         begun: Option<Shuffle>,
         repeats: bool,
     ) -> Self {
+        let (Setup { pool, settings, .. }, mut feed) = (setup, Self::for_shares(setup, model, repeats));
+        (feed.position, feed.plan.begun) =
+            (position, (!position.starts_epoch()).then_some((position.epoch, begun)));
+        let (plan, epochs) = (
+            feed.plan,
+            position.epoch..if feed.stream.is_some() { 0 } else { settings.epochs.unwrap_or(u64::MAX) },
+        );
+        feed.load(pool, epochs.flat_map(move |epoch| plan.windows(epoch)).skip(position.window).flatten());
+        feed
+    }
+
+    /// It has no rows until [`Self::seek`].
+    pub fn for_shares(setup: &Setup, model: &impl Trainee<Rows = R>, repeats: bool) -> Self {
         let (Setup { pool, settings, train, .. }, index) = (setup, &setup.train.index);
-        let stream = train.stream.clone().map(|input| Stream { input, encode: model.encoder(), open: None });
         let plan = Plan {
             chunks: index.chunks(),
-            begun: (!position.starts_epoch()).then_some((position.epoch, begun)),
+            begun: None,
             shuffle: settings.shuffle_rows.map(|rows| Shuffle { seed: settings.seed, rows }),
         };
         // All or nothing, so that memory does not grow with data that is too large anyway.
@@ -103,21 +118,40 @@ impl<R: Rows> Feed<R> {
             kept: (0..if keeps { plan.chunks } else { 0 }).map(|_| OnceLock::new()).collect(),
             room: settings.cache_bytes.into(),
         };
-        let epochs = position.epoch..if stream.is_some() { 0 } else { settings.epochs.unwrap_or(u64::MAX) };
-        let numbers = epochs.flat_map(move |epoch| plan.windows(epoch)).skip(position.window).flatten();
-        // A whole window is encoded while the one before it trains.
-        let depth = plan.shuffle.map_or(0, Shuffle::chunks).min(plan.chunks) + 8 * pool.threads();
         Self {
-            chunks: pool.pipeline(numbers, depth, move |number| loader.load(number)),
+            chunks: pool.pipeline(std::iter::empty(), 1, |none| none),
+            loader: Arc::new(loader),
             plan,
-            position,
+            windows: None,
+            position: Position::default(),
             sizes: Vec::new(),
             window: Vec::new(),
             rows: Vec::new(),
             skip_limit: setup.skip_limit,
-            stream,
+            stream: train.stream.clone().map(|input| Stream { input, encode: model.encoder(), open: None }),
             faults: Faults::default(),
         }
+    }
+
+    fn load(&mut self, pool: &Pool, numbers: impl Iterator<Item = usize> + Send + 'static) {
+        // A whole window is encoded while the one before it trains.
+        let (loader, depth) = (
+            Arc::clone(&self.loader),
+            self.plan.shuffle.map_or(0, Shuffle::chunks).min(self.plan.chunks) + 8 * pool.threads(),
+        );
+        self.chunks = pool.pipeline(numbers, depth, move |number| loader.load(number));
+    }
+
+    /// Makes so many windows from a position all that is left of its epoch.
+    pub fn seek(&mut self, pool: &Pool, position: Position, shuffle: Option<Shuffle>, count: usize) {
+        (self.position, self.plan.begun) = (position, Some((position.epoch, shuffle)));
+        self.windows.take_if(|(epoch, _)| *epoch != position.epoch);
+        let all = &self.windows.get_or_insert_with(|| (position.epoch, self.plan.windows(position.epoch))).1
+            [..position.window + count];
+        self.sizes = all.iter().map(Vec::len).collect();
+        self.window.clear();
+        let numbers = all[position.window..].concat();
+        self.load(pool, numbers.into_iter());
     }
 
     /// Where the next batch starts, and the shuffling of that epoch.

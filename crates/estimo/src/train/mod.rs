@@ -8,6 +8,7 @@ mod run;
 mod saver;
 pub(crate) mod start;
 mod state;
+pub(crate) mod team;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trainee;
@@ -55,6 +56,7 @@ pub struct Trainer {
     warm_start_from: Option<PathBuf>,
     takes_new_files: bool,
     context: Context,
+    tf_config: String,
 }
 
 /// What a run of training did.
@@ -79,6 +81,29 @@ pub struct TrainReport {
     pub skipped_rows: u64,
     /// Whether early stopping ended the run.
     pub stopped_early: bool,
+    /// In a cluster, this task's own part. There the chief's `examples` are those of all tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskReport>,
+}
+
+/// What one task of a cluster did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TaskReport {
+    /// Such as `worker 1`.
+    pub name: String,
+    /// Whether it led the run.
+    pub is_chief: bool,
+    /// The steps that it computed.
+    pub steps: u64,
+    /// The rows of those.
+    pub examples: u64,
+    /// The calls that its steps made of other tasks.
+    pub round_trips: u64,
+    /// Of ids and gradients.
+    pub bytes_sent: u64,
+    /// Of weights.
+    pub bytes_received: u64,
 }
 
 impl Trainer {
@@ -96,6 +121,7 @@ impl Trainer {
             warm_start_from: None,
             takes_new_files: false,
             context: Context::default(),
+            tf_config: String::new(),
         }
     }
 
@@ -154,6 +180,12 @@ impl Trainer {
     /// Sets the threads, the observer and the way to stop.
     pub fn context(self, context: Context) -> Self {
         Self { context, ..self }
+    }
+
+    /// Makes the run one task of the cluster that this text describes, as the variable `TF_CONFIG` does. One that names no
+    /// cluster changes nothing.
+    pub fn tf_config(self, json: impl Into<String>) -> Self {
+        Self { tf_config: json.into(), ..self }
     }
 
     /// Trains.

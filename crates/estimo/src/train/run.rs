@@ -1,8 +1,11 @@
 //! The training loop, for any model.
 
+use std::cell::Cell;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use estimo_cluster::Tables;
 use estimo_error::{Error, ErrorKind, Result, is_url};
 use estimo_formats::events::EventLog;
 use estimo_kernels::{Isa, Pool};
@@ -14,6 +17,7 @@ use super::exporters::Exporters;
 use super::feed::Feed;
 use super::saver::Saver;
 use super::state::State;
+use super::team::Team;
 use super::trainee::{Pass, Rows, Trainee};
 use crate::job_folder::JobFolder;
 use crate::{Context, Evaluation, Progress};
@@ -58,43 +62,76 @@ pub struct Setup<'a> {
     pub folder: &'a JobFolder,
     pub train: Data,
     pub eval: Option<Data>,
+    pub team: Team<'a>,
+    /// The chief's, if the model has shards.
+    pub tables: Option<&'a Tables>,
+    /// The steps and the rows that this process has trained on itself.
+    pub own: &'a Cell<(u64, u64)>,
 }
 
-struct Run<'a, M: Trainee> {
-    setup: &'a Setup<'a>,
-    model: &'a mut M,
-    state: State,
-    batch: M::Rows,
+impl Setup<'_> {
+    /// Whether all that the model has read from its shards came.
+    pub fn check_tables(&self) -> Result<()> {
+        self.tables.map_or(Ok(()), Tables::check)
+    }
+}
+
+/// When progress was last reported, and what has come since.
+pub struct Pace {
+    started: Instant,
+    reported_at: Instant,
+    flushed_at: Instant,
+    /// A sum and a count.
+    losses: (f64, u64),
+    /// The step and the time of the last summary.
+    summarised: (u64, f64),
+    last_step: u64,
+}
+
+pub struct Run<'a, M: Trainee> {
+    pub(super) setup: &'a Setup<'a>,
+    pub(super) model: &'a mut M,
+    pub(super) state: State,
+    pub(super) batch: M::Rows,
     saver: Saver,
-    exporters: Exporters,
+    pub(super) exporters: Exporters,
     events: EventLog,
     eval_events: EventLog,
     evaluation: Option<Evaluation>,
     evaluated_at: Instant,
-    examples: u64,
-    skipped_rows: u64,
+    pub(super) examples: u64,
+    pub(super) skipped_rows: u64,
 }
 
 pub fn run(setup: &Setup, model: &mut impl Trainee, state: State, watch: Stopwatch) -> Result<TrainReport> {
-    let (storage, folder, step) = (&setup.context.storage, &setup.folder.path, state.global_step);
-    let mut run = Run {
-        setup,
-        state,
-        batch: model.no_rows(),
-        saver: Saver::new(step),
-        exporters: Exporters::new(setup, model, step)?,
-        model,
-        events: EventLog::new(storage, folder, step + 1),
-        eval_events: EventLog::new(storage, &folder.join("eval"), step + 1),
-        evaluation: None,
-        evaluated_at: Instant::now(),
-        examples: 0,
-        skipped_rows: 0,
-    };
+    let mut run = Run::new(setup, model, state)?;
     run.complete(watch).map_err(|cause| run.explain(cause))
 }
 
-impl<M: Trainee> Run<'_, M> {
+impl<'a, M: Trainee> Run<'a, M> {
+    pub fn new(setup: &'a Setup, model: &'a mut M, state: State) -> Result<Self> {
+        let (storage, folder, step) = (&setup.context.storage, &setup.folder.path, state.global_step);
+        Ok(Run {
+            setup,
+            state,
+            batch: model.no_rows(),
+            saver: Saver::new(step),
+            exporters: Exporters::new(setup, model, step)?,
+            model,
+            events: EventLog::new(storage, folder, step + 1),
+            // An evaluator does not know yet where the run resumes.
+            eval_events: EventLog::new(
+                storage,
+                &folder.join("eval"),
+                if let Team::Follows(_) = setup.team { u64::MAX } else { step + 1 },
+            ),
+            evaluation: None,
+            evaluated_at: Instant::now(),
+            examples: 0,
+            skipped_rows: 0,
+        })
+    }
+
     fn complete(&mut self, mut watch: Stopwatch) -> Result<TrainReport> {
         let context = self.setup.context;
         if self.state.evaluation_due {
@@ -103,6 +140,8 @@ impl<M: Trainee> Run<'_, M> {
         if self.is_done() {
             context
                 .note(format!("nothing is left to train: the model is at step {}", self.state.global_step));
+        } else if let (Team::Leads(chief), Some(tables)) = (self.setup.team, self.setup.tables) {
+            self.lead(chief, tables, &mut watch)?;
         } else {
             self.train(&mut watch)?;
         }
@@ -124,9 +163,7 @@ impl<M: Trainee> Run<'_, M> {
             if self.setup.eval.is_none() {
                 context.note("there are no evaluation files and no `eval.holdout`, so the metrics are of the training rows");
             }
-            evaluation = self.evaluate()?;
-            self.eval_events.flush()?;
-            export_dir = self.exporters.export(self.setup, self.model, &evaluation, true)?;
+            (evaluation, export_dir) = self.delegate(true)?.flatten().map_or_else(|| self.judge(true), Ok)?;
         }
         Ok(TrainReport {
             global_step: self.state.global_step,
@@ -138,10 +175,11 @@ impl<M: Trainee> Run<'_, M> {
             eval_examples: evaluation.examples,
             skipped_rows: self.skipped_rows,
             stopped_early,
+            task: None,
         })
     }
 
-    fn is_done(&self) -> bool {
+    pub(super) fn is_done(&self) -> bool {
         let (settings, state) = (self.setup.settings, &self.state);
         settings.epochs.is_some_and(|epochs| state.position.epoch >= epochs)
             || settings.max_steps.is_some_and(|steps| state.global_step - state.first_step >= steps)
@@ -164,7 +202,7 @@ impl<M: Trainee> Run<'_, M> {
     }
 
     fn train(&mut self, watch: &mut Stopwatch) -> Result<()> {
-        let Setup { context, pool, isa, settings, judging, train, .. } = self.setup;
+        let Setup { context, pool, isa, settings, train, .. } = self.setup;
         let (per_epoch, last_step) = self.extent();
         let repeats = last_step.saturating_sub(self.state.global_step) > per_epoch;
         let mut feed = Feed::new(self.setup, self.model, self.state.position, self.state.shuffle, repeats);
@@ -174,10 +212,7 @@ impl<M: Trainee> Run<'_, M> {
         };
         context.note(format!("training on {rows}, with {} threads and {}", pool.threads(), isa.name()));
 
-        let flush_every = if is_url(&self.setup.folder.path) { FLUSH_TO_BUCKET_EVERY } else { FLUSH_EVERY };
-        let started = Instant::now();
-        let (mut reported_at, mut flushed_at, mut losses) = (started, started, (0.0, 0u64));
-        let mut summarised = (self.state.global_step, watch.seconds());
+        let mut pace = self.pace(watch);
         let (mut has_warned, mut epoch_rows) = (false, u64::from(!self.state.position.starts_epoch()));
         while !self.is_done() {
             if let Err(interrupted) = context.check_stop() {
@@ -188,9 +223,8 @@ impl<M: Trainee> Run<'_, M> {
             let has_stepped = self.batch.count() > 0;
             if has_stepped {
                 let loss = self.step()?;
-                (losses, epoch_rows) =
-                    ((losses.0 + loss, losses.1 + 1), epoch_rows + self.batch.count() as u64);
-                self.summarise(loss, &mut summarised, watch);
+                epoch_rows += self.batch.count() as u64;
+                self.note_losses(&mut pace, (loss, 1), watch);
             }
             if ends_epoch && std::mem::take(&mut epoch_rows) == 0 {
                 return Err(feed.faults.nothing_usable(&train.files));
@@ -204,45 +238,83 @@ impl<M: Trainee> Run<'_, M> {
                 }
             }
 
-            let (now, step) = (Instant::now(), self.state.global_step);
-            if (now - reported_at >= REPORT_EVERY || is_last) && losses.1 > 0 {
-                let (loss, examples_per_second) =
-                    (losses.0 / losses.1 as f64, self.examples as f64 / watch.seconds());
-                context.report(Progress::Step {
-                    global_step: step,
-                    last_step: last_step.max(step),
-                    loss,
-                    examples_per_second,
-                });
-                (reported_at, losses) = (now, (0.0, 0));
-            }
-            if now - flushed_at >= flush_every {
-                flushed_at = now;
-                self.events.flush().and_then(|()| self.eval_events.flush())?;
-            }
-            let is_due = |cadence, since: Instant| match cadence {
-                Cadence::Steps(every) => has_stepped && step % every == 0,
-                Cadence::Seconds(every) => (now - since).as_secs_f64() >= every,
-                Cadence::Epochs => ends_epoch,
-            };
-            let by_clock = matches!(judging.cadence, Cadence::Seconds(_));
-            let waits = by_clock
-                && (self.setup.eval.is_none() || (now - started).as_secs_f64() < judging.start_delay_seconds);
-            let saves = is_due(settings.checkpoints, self.saver.saved_at);
-            if !waits && is_due(judging.cadence, self.evaluated_at) {
-                watch.without(|| self.evaluate_on_schedule())?;
-            }
-            if saves {
-                watch.without(|| self.save())?;
-            }
+            let now = Instant::now();
+            self.report(&mut pace, now, is_last, watch)?;
+            self.pause(self.due(&pace, now, has_stepped, ends_epoch), watch)?;
         }
         Ok(())
+    }
+
+    pub(super) fn pace(&self, watch: &Stopwatch) -> Pace {
+        let (now, summarised) = (Instant::now(), (self.state.global_step, watch.seconds()));
+        Pace {
+            started: now,
+            reported_at: now,
+            flushed_at: now,
+            losses: (0.0, 0),
+            summarised,
+            last_step: self.extent().1,
+        }
+    }
+
+    /// Reports progress and writes events, if it is time.
+    pub(super) fn report(
+        &mut self,
+        pace: &mut Pace,
+        now: Instant,
+        is_last: bool,
+        watch: &Stopwatch,
+    ) -> Result<()> {
+        if (now - pace.reported_at >= REPORT_EVERY || is_last) && pace.losses.1 > 0 {
+            let (global_step, loss, examples_per_second) = (
+                self.state.global_step,
+                pace.losses.0 / pace.losses.1 as f64,
+                self.examples as f64 / watch.seconds(),
+            );
+            let last_step = if is_last && self.setup.tables.is_some() {
+                global_step
+            } else {
+                pace.last_step.max(global_step)
+            };
+            self.setup.context.report(Progress::Step { global_step, last_step, loss, examples_per_second });
+            (pace.reported_at, pace.losses) = (now, (0.0, 0));
+        }
+        let waited = now - pace.flushed_at;
+        if waited >= FLUSH_EVERY && (waited >= FLUSH_TO_BUCKET_EVERY || !is_url(&self.setup.folder.path)) {
+            pace.flushed_at = now;
+            self.events.flush().and_then(|()| self.eval_events.flush())?;
+        }
+        Ok(())
+    }
+
+    /// Whether an evaluation is due, and whether a checkpoint is.
+    pub(super) fn due(&self, pace: &Pace, now: Instant, has_stepped: bool, ends_epoch: bool) -> [bool; 2] {
+        let Setup { settings, judging, eval, .. } = self.setup;
+        let is_due = |cadence, since: Instant| match cadence {
+            Cadence::Steps(every) => has_stepped && self.state.global_step.is_multiple_of(every),
+            Cadence::Seconds(every) => (now - since).as_secs_f64() >= every,
+            Cadence::Epochs => ends_epoch,
+        };
+        let waits = matches!(judging.cadence, Cadence::Seconds(_))
+            && (eval.is_none() || (now - pace.started).as_secs_f64() < judging.start_delay_seconds);
+        [
+            !waits && is_due(judging.cadence, self.evaluated_at),
+            is_due(settings.checkpoints, self.saver.saved_at),
+        ]
+    }
+
+    pub(super) fn pause(&mut self, [evaluates, saves]: [bool; 2], watch: &mut Stopwatch) -> Result<()> {
+        if evaluates {
+            watch.without(|| self.evaluate_on_schedule())?;
+        }
+        if saves { watch.without(|| self.save()) } else { Ok(()) }
     }
 
     fn step(&mut self) -> Result<f64> {
         let loss = self.model.train(self.setup.pool, &self.batch, self.state.global_step)?;
         self.state.global_step += 1;
         self.examples += self.batch.count() as u64;
+        self.setup.own.set((self.setup.own.get().0 + 1, self.examples));
         match loss.is_finite() {
             true => Ok(loss.into()),
             false => Err(Error::new(
@@ -252,13 +324,17 @@ impl<M: Trainee> Run<'_, M> {
         }
     }
 
-    /// At steps 1, 1 + k and so on, as Estimator does. `since` is the step and the time of the last summary.
-    fn summarise(&mut self, loss: f64, since: &mut (u64, f64), watch: &Stopwatch) {
+    /// Takes the sum of the last few steps' losses. They are summarised at steps 1, 1 + k and so on, as Estimator does.
+    pub(super) fn note_losses(&mut self, pace: &mut Pace, (sum, steps): (f64, u64), watch: &Stopwatch) {
         let step = self.state.global_step;
-        if (step - 1).checked_rem(self.setup.settings.summary_steps) == Some(0) {
-            let before = std::mem::replace(since, (step, watch.seconds()));
-            let speed = ("global_step/sec", (step - before.0) as f64 / (since.1 - before.1));
-            self.events.scalars(step, [("loss", loss), speed].into_iter().take(if step > 1 { 2 } else { 1 }));
+        pace.losses = (pace.losses.0 + sum, pace.losses.1 + steps);
+        if (step - 1).checked_rem(self.setup.settings.summary_steps).is_some_and(|past| past < steps) {
+            let before = std::mem::replace(&mut pace.summarised, (step, watch.seconds()));
+            let speed = ("global_step/sec", (step - before.0) as f64 / (pace.summarised.1 - before.1));
+            self.events.scalars(
+                step,
+                [("loss", sum / steps as f64), speed].into_iter().take(if step > 1 { 2 } else { 1 }),
+            );
         }
     }
 
@@ -273,7 +349,7 @@ impl<M: Trainee> Run<'_, M> {
         ))
     }
 
-    fn save(&mut self) -> Result<()> {
+    pub(super) fn save(&mut self) -> Result<()> {
         self.check_last_update()?;
         self.events.flush().and_then(|()| self.eval_events.flush())?;
         self.saver.save(self.setup, self.model, &mut self.state)
@@ -283,14 +359,12 @@ impl<M: Trainee> Run<'_, M> {
         self.check_last_update()?;
         self.state.evaluation_due = true;
         // The training so far is not lost to a bad evaluation file, or to an export that fails.
-        let exported = self.evaluate().and_then(|evaluation| {
-            (!self.setup.only_trains)
-                .then(|| self.exporters.export(self.setup, self.model, &evaluation, false))
-                .transpose()
-                .map(|_| evaluation)
-        });
-        let evaluation = exported.or_else(|cause| self.save().and(Err(cause)))?;
+        let judged = self
+            .delegate(false)
+            .and_then(|delegated| delegated.map_or_else(|| self.judge(false).map(Some), Ok));
+        let judged = judged.or_else(|cause| self.save().and(Err(cause)))?;
         (self.state.evaluation_due, self.evaluated_at) = (false, Instant::now());
+        let Some((evaluation, _)) = judged else { return Ok(()) };
         self.setup.context.report(Progress::Evaluated(&evaluation));
         if let Some(rule) = &self.setup.settings.early_stopping {
             match evaluation.metrics.get(&rule.goal.metric) {
@@ -302,6 +376,18 @@ impl<M: Trainee> Run<'_, M> {
             }
         }
         Ok(())
+    }
+
+    /// Evaluates and exports.
+    pub(super) fn judge(&mut self, is_final: bool) -> Result<(Evaluation, Option<PathBuf>)> {
+        let evaluation = self.evaluate()?;
+        if is_final || !matches!(self.setup.team, Team::Alone) {
+            self.eval_events.flush()?;
+        }
+        let exported = (!self.setup.only_trains)
+            .then(|| self.exporters.export(self.setup, self.model, &evaluation, is_final))
+            .transpose()?;
+        Ok((evaluation, exported.flatten()))
     }
 
     fn evaluate(&mut self) -> Result<Evaluation> {
@@ -322,6 +408,7 @@ impl<M: Trainee> Run<'_, M> {
             global_step: step,
             warns,
         })?;
+        self.setup.check_tables()?;
         self.eval_events
             .scalars(step, evaluation.metrics.iter().filter_map(|(name, value)| Some((name, value?))));
         Ok(self.evaluation.insert(evaluation).clone())

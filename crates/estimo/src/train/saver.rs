@@ -42,7 +42,9 @@ impl Saver {
             settings.keep_checkpoints.checked_sub(1).map_or(0, |others| steps.len().saturating_sub(others));
         let is_kept = |&(at, old): &(usize, u64)| at >= recent || state.milestones.contains(&old);
         let kept: Vec<u64> = steps.into_iter().enumerate().filter(is_kept).map(|(_, old)| old).collect();
-        folder.commit(step, &kept, |writer| {
+        folder.commit(step, &kept, setup.tables.map_or(1, |tables| tables.data_files()), |writer| {
+            setup.check_tables()?;
+            setup.tables.iter().try_for_each(|tables| tables.save(step, writer))?;
             model.save(step, writer)?;
             state.write(writer)?;
             // The spec must be there before the checkpoint is, but not if that is refused.

@@ -1,7 +1,10 @@
 //! All that comes before the first step: the folder, the data, and a new, warm or restored model.
 
-use std::path::PathBuf;
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use estimo_cluster::{Layout, Role, Tables};
 use estimo_data::{Input, Schema, Table};
 use estimo_error::{Error, Result};
 use estimo_kernels::Isa;
@@ -12,18 +15,36 @@ use super::data::{Data, Reading};
 use super::order::Position;
 use super::run::{Setup, Stopwatch};
 use super::state::State;
+use super::team::{self, Brief, Team};
 use super::trainee::Trainee;
 use super::{TrainReport, Trainer};
 use crate::job_folder::{JobFolder, SPEC_FILE};
 use crate::rows;
 
 pub fn start(trainer: &Trainer) -> Result<TrainReport> {
-    let reading = Reading { context: &trainer.context, pool: &trainer.context.pool()?, isa: Isa::detect()? };
-    match trainer.spec.draft.family() {
-        Family::Canned => crate::canned::train(trainer, reading),
-        Family::Custom => crate::custom::train(trainer, reading),
-        Family::Translator => crate::translator::train(trainer, reading),
-    }
+    let (layout, draft, own) = (Layout::parse(&trainer.tf_config)?, &trainer.spec.draft, &Cell::default());
+    let (context, pool, isa) = (&trainer.context, &trainer.context.pool()?, Isa::detect()?);
+    let train = |team: Team| {
+        let reading = Reading { context, pool, isa, team, own };
+        match draft.family() {
+            Family::Canned => crate::canned::train(trainer, reading),
+            Family::Custom => crate::custom::train(trainer, reading),
+            Family::Translator => crate::translator::train(trainer, reading),
+        }
+    };
+    let Some(layout) = layout else { return train(Team::Alone) };
+    let terms = match draft.family() {
+        Family::Canned => draft.check(&context.storage)?.to_yaml(),
+        _ => {
+            draft.check_graph()?.to_yaml()
+                + &trainer
+                    .spec
+                    .traced
+                    .as_ref()
+                    .map_or(Ok(String::new()), crate::custom::describe_variables)?
+        }
+    };
+    team::take_part(trainer, &layout, terms, pool.threads(), own, train)
 }
 
 /// The settings that every kind of model has.
@@ -47,12 +68,13 @@ impl Source {
     }
 }
 
-/// A run that holds its folder.
+/// A run that holds its folder, unless it follows a chief.
 pub struct Start<'a> {
     trainer: &'a Trainer,
     reading: Reading<'a>,
     folder: JobFolder,
-    _lock: FolderLock,
+    _lock: Option<FolderLock>,
+    tables: Option<Arc<Tables>>,
     /// The spec of the folder's model, if it has one.
     pub stored: Option<Draft>,
     /// For training, and for evaluation.
@@ -86,6 +108,19 @@ impl<'a> Start<'a> {
                 .with_hint("give --eval-files, `input.eval_files` or `eval.holdout`"));
         }
         let folder = JobFolder::new(storage, &trainer.job_dir);
+        if let Team::Follows(_) = reading.team {
+            return Ok(Self {
+                trainer,
+                reading,
+                folder,
+                _lock: None,
+                tables: None,
+                stored: None,
+                sources,
+                warm: None,
+                watch: Stopwatch::start(),
+            });
+        }
         let place = folder.path.display();
         let lock = storage.lock(&folder.path)?.ok_or_else(|| {
             Error::model(format!("another trainer is running in {place}"))
@@ -115,7 +150,17 @@ impl<'a> Start<'a> {
                 path.display()
             ));
         }
-        Ok(Self { trainer, reading, folder, _lock: lock, stored, sources, warm, watch: Stopwatch::start() })
+        Ok(Self {
+            trainer,
+            reading,
+            folder,
+            _lock: Some(lock),
+            tables: None,
+            stored,
+            sources,
+            warm,
+            watch: Stopwatch::start(),
+        })
     }
 
     fn taken(folder: &JobFolder, cause: &str) -> Error {
@@ -146,7 +191,12 @@ impl<'a> Start<'a> {
             )
         };
         let (eval, all) = (&self.sources[1], index(&self.sources[0], true)?);
-        if !eval.is_empty() {
+        if all.stream.is_some() && reading.team.shares() {
+            return Err(Error::spec("a stream's batches cannot be dealt out to a cluster")
+                .with_hint("give files, or a table that every task has"));
+        } else if !eval.is_empty() && reading.team.role() == Role::Worker {
+            return Ok((all, None));
+        } else if !eval.is_empty() {
             return Ok((all, Some(self.watch.without(|| index(eval, false))?)));
         }
         let Some((share, seed)) = settings.eval.holdout else { return Ok((all, None)) };
@@ -159,10 +209,33 @@ impl<'a> Start<'a> {
         Ok((rest, Some(held)))
     }
 
+    /// For a task that follows a chief: the spec with what that has learned from the data.
+    pub fn chiefs_spec(&self, train: &Data) -> Result<Option<Draft>> {
+        let Reading { context, team: Team::Follows(member), .. } = self.reading else { return Ok(None) };
+        let Brief { spec, data } = member.brief(&|| context.check_stop())?;
+        if data != fingerprint(train) && self.reading.team.role() == Role::Worker {
+            return Err(Error::data(format!(
+                "its {} training rows are not those of the chief",
+                train.index.rows()
+            ))
+            .with_hint("give every task the same files; the chief deals them out"));
+        }
+        Draft::from_yaml(&spec, "the chief's spec", Path::new("")).map(Some)
+    }
+
     /// The folder's newest state, with the model's weights as they were then. `None` if it has none.
     pub fn restore(&mut self, model: &mut impl Trainee, train: &Data) -> Result<Option<State>> {
-        let (context, Self { trainer, folder, watch, .. }) = (self.reading.context, self);
+        let (Reading { context, team, .. }, Self { trainer, folder, watch, tables, .. }) =
+            (self.reading, self);
         let data = fingerprint(train);
+        match team {
+            // Its weights come with each step, or from checkpoints.
+            Team::Follows(_) => return Ok(Some(State::new(data))),
+            Team::Leads(chief) => {
+                *tables = watch.without(|| chief.gather(model.shareable(), &|| context.check_stop()))?
+            }
+            Team::Alone => {}
+        }
         let load = |bundle: estimo_formats::bundle::Bundle| {
             let state = State::read(&bundle)?;
             if state.data != data && !trainer.takes_new_files && !trainer.goes_further {
@@ -180,7 +253,8 @@ impl<'a> Start<'a> {
             context.note(format!("continuing from {} on new rows", bundle.prefix().display()));
             Ok(state.on_new_data(data.clone()))
         };
-        watch.without(|| folder.load_newest(context, load))
+        let state = watch.without(|| folder.load_newest(context, load))?;
+        tables.iter().filter(|_| state.is_none()).try_for_each(|tables| tables.initialize()).map(|()| state)
     }
 
     /// Trains a restored model from its state, or else a new one.
@@ -191,7 +265,7 @@ impl<'a> Start<'a> {
         (train, eval): (Data, Option<Data>),
         state: Option<State>,
     ) -> Result<TrainReport> {
-        let Reading { context, pool, isa } = self.reading;
+        let Reading { context, pool, isa, team, own } = self.reading;
         if let Some(path) = &self.warm {
             self.watch.without(|| model.warm_start(context, path))?;
         }
@@ -219,7 +293,16 @@ impl<'a> Start<'a> {
             folder,
             train,
             eval,
+            team,
+            tables: self.tables.as_deref(),
+            own,
         };
+        setup.tables.iter().try_for_each(|tables| tables.push(model.shareable()))?;
+        match team {
+            Team::Follows(member) => return Err(team::follow(&setup, member, model, state)),
+            Team::Leads(chief) => chief.brief(&Brief { spec: model.yaml(), data: state.data.clone() }),
+            Team::Alone => {}
+        }
         super::run::run(&setup, model, state, self.watch)
     }
 }

@@ -7,6 +7,7 @@ use estimo_data::Chunk;
 use estimo_error::Result;
 use estimo_formats::bundle::{Bundle, BundleWriter};
 use estimo_kernels::Pool;
+use estimo_model::sharing::{Parcel, Shareable};
 use estimo_model::spec::{Draft, Exporter};
 
 use crate::exports::Contents;
@@ -102,6 +103,23 @@ pub trait Trainee {
     /// Trains on a batch, after `done` steps, and returns its loss from before the update.
     fn train(&mut self, pool: &Pool, batch: &Self::Rows, done: u64) -> Result<f32>;
 
+    fn shareable(&mut self) -> &mut dyn Shareable;
+
+    /// With shards, in place of [`Self::train`]: fills in the ids that a batch needs.
+    fn find_ids(&mut self, pool: &Pool, batch: &Self::Rows, parcels: &mut [Parcel]) -> Result<()>;
+
+    /// And then, for batches in the same order: replaces the parcels' weights by their gradients, and returns the loss.
+    fn find_gradients(
+        &mut self,
+        pool: &Pool,
+        batch: &Self::Rows,
+        done: u64,
+        parcels: &mut [Parcel],
+    ) -> Result<f32>;
+
+    /// The resolved spec.
+    fn yaml(&self) -> String;
+
     /// Whether its outputs for a batch do not overflow. Saving checks the weights themselves.
     fn is_sound(&mut self, _pool: &Pool, _batch: &Self::Rows) -> bool {
         true
@@ -114,7 +132,9 @@ pub trait Trainee {
     fn restore(&mut self, bundle: &Bundle, step: u64) -> Result<()>;
 
     /// Writes what a job folder needs besides checkpoints.
-    fn describe_in(&self, folder: &JobFolder) -> Result<()>;
+    fn describe_in(&self, folder: &JobFolder) -> Result<()> {
+        folder.write_spec(&self.yaml())
+    }
 
     /// Writes an export's variables, and returns the rest of it.
     fn export(&self, exporter: &Exporter, step: u64, variables: &mut BundleWriter) -> Result<Contents>;

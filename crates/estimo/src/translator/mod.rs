@@ -13,12 +13,12 @@ use estimo_formats::bundle::{Bundle, BundleWriter};
 use estimo_graph::build::{Graph, Mode};
 use estimo_kernels::Pool;
 use estimo_model::custom::{Learning, Weights};
+use estimo_model::sharing::{Parcel, Shareable};
 use estimo_model::spec::{Exporter, GraphSpec, TranslatorSpec};
 use estimo_model::translator::{Bleu, Network, Pieces, Search, pair_tensors};
 
 use crate::custom::settings;
 use crate::exports::Contents;
-use crate::job_folder::JobFolder;
 use crate::train::data::Reading;
 use crate::train::start::Start;
 use crate::train::trainee::{Encode, Pass, Trainee};
@@ -140,6 +140,7 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
         (None, Some(path)) => crate::locate::draft_at(&context.storage, path)?,
         (stored, _) => stored.clone(),
     };
+    let earlier = start.chiefs_spec(&data.0)?.or(earlier);
     let earlier = earlier.map(|draft| draft.check_graph()).transpose()?;
     let known = [Some(&spec), earlier.as_ref()]
         .into_iter()
@@ -150,7 +151,14 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
 
     let (design, graph) = (&Design::new(spec)?, Graph::new(Mode::Train)?);
     let [total, count] = design.network(&graph).losses(design.own.label_smoothing);
-    let learning = Learning::new(&graph, total / count, &[], &design.spec.optimizer, design.spec.train.seed)?;
+    let learning = Learning::new(
+        &graph,
+        total / count,
+        &[],
+        &design.spec.optimizer,
+        design.spec.train.seed,
+        Default::default(),
+    )?;
     let mut model =
         Translator { design, learning, encode: corpus::encoder(design)?, has_eval_rows: data.1.is_some() };
     let state = start.restore(&mut model, &data.0)?;
@@ -172,6 +180,18 @@ impl Trainee for Translator<'_> {
         self.learning.step(pool, &pair_tensors(pairs.iter().map(|pair| &pair.ids)), done)
     }
 
+    fn shareable(&mut self) -> &mut dyn Shareable {
+        &mut self.learning
+    }
+
+    fn find_ids(&mut self, pool: &Pool, Pairs(pairs): &Pairs, parcels: &mut [Parcel]) -> Result<()> {
+        self.learning.find_ids(pool, &pair_tensors(pairs.iter().map(|pair| &pair.ids)), parcels)
+    }
+
+    fn find_gradients(&mut self, pool: &Pool, _: &Pairs, done: u64, parcels: &mut [Parcel]) -> Result<f32> {
+        self.learning.find_gradients(pool, done, parcels)
+    }
+
     fn evaluate(&mut self, pass: Pass) -> Result<Evaluation> {
         let steps = pass.steps.or((!self.has_eval_rows).then_some(TRAINING_BATCHES_TO_MEASURE));
         self.design.evaluate(&self.learning.weights, Pass { steps, ..pass })
@@ -185,8 +205,8 @@ impl Trainee for Translator<'_> {
         self.learning.restore(bundle)
     }
 
-    fn describe_in(&self, folder: &JobFolder) -> Result<()> {
-        folder.write_spec(&self.design.spec.to_yaml())
+    fn yaml(&self) -> String {
+        self.design.spec.to_yaml()
     }
 
     fn export(&self, _: &Exporter, step: u64, variables: &mut BundleWriter) -> Result<Contents> {

@@ -1,13 +1,18 @@
 //! Steps of training for any graph: one program for the loss and the gradients, and then the optimizer.
 
+mod shared;
+
+use std::collections::{BTreeSet, VecDeque};
+
 use estimo_error::{Error, Result};
 use estimo_formats::bundle::{Bundle, BundleWriter};
-use estimo_graph::Tensor;
 use estimo_graph::build::{Graph, Placeholder, Value};
+use estimo_graph::{DataType, Tensor};
 use estimo_kernels::lanes::{add_scaled, dot};
 use estimo_kernels::{Isa, LINE, Pool, Rule, padded, update};
 
-use super::weights::{Bound, Weights, read_floats, write_floats};
+use super::weights::{read_rows, width};
+use super::{Bound, Weights};
 use crate::spec::Optimizer;
 
 /// The floats that one thread updates at a time.
@@ -23,6 +28,8 @@ pub struct Learning {
     optimizer: Optimizer,
     isa: Isa,
     seed: u64,
+    /// With shards: the inputs of the batches whose rows are on their way.
+    waiting: VecDeque<Vec<Tensor>>,
 }
 
 /// A variable that has a gradient.
@@ -55,6 +62,10 @@ fn apply(isa: Isa, rule: &Rule, planes: [&mut [f32]; 3], gradient: &[f32]) {
     }
 }
 
+fn take_loss(results: &mut impl Iterator<Item = Tensor>) -> Result<f32> {
+    results.next().map_or(Ok(f32::NAN), |loss| loss.values().map(|loss| loss[0]))
+}
+
 impl Trained {
     /// Takes its part of the program's results, and sums the slopes of a repeated row.
     fn gather(
@@ -69,7 +80,8 @@ impl Trained {
             (self.rows, self.gradient) = (None, dense.map_or_else(next, Ok)?);
             return Ok(());
         }
-        let (ids, slopes, width) = (next()?, next()?, count / self.places.len());
+        let (ids, slopes) = (next()?, next()?);
+        let width = slopes.shape()[1];
         let found = ids
             .values::<i64>()?
             .iter()
@@ -140,16 +152,17 @@ impl Trained {
 }
 
 impl Learning {
-    /// `assigned` are variables, each with its value after a step.
+    /// `assigned` are variables, each with its value after a step. Shards will hold the tables `apart`.
     pub fn new<'g>(
         graph: &'g Graph,
         loss: Value<'g>,
         assigned: &[(String, Value<'g>)],
         optimizer: &Optimizer,
         seed: u64,
+        apart: BTreeSet<String>,
     ) -> Result<Self> {
         let (gradients, weights, firsts) =
-            (graph.gradients(loss)?, Weights::new(graph.variables(), seed), optimizer.slots());
+            (graph.gradients(loss)?, Weights::new(graph.variables(), seed, apart), optimizer.slots());
         if gradients.is_empty() {
             return Err(Error::model("the loss depends on no trainable variable"));
         }
@@ -180,6 +193,7 @@ impl Learning {
             optimizer: optimizer.clone(),
             isa: Isa::detect()?,
             seed,
+            waiting: VecDeque::new(),
         })
     }
 
@@ -190,7 +204,7 @@ impl Learning {
     /// Trains on a batch, after `done` steps, and returns its loss from before the update.
     pub fn step(&mut self, pool: &Pool, inputs: &[Tensor], done: u64) -> Result<f32> {
         let mut results = self.program.run(pool, &self.weights, inputs, [self.seed, done])?.into_iter();
-        let loss = results.next().map_or(Ok(f32::NAN), |loss| loss.values().map(|loss| loss[0]))?;
+        let loss = take_loss(&mut results)?;
         for trained in &mut self.trained {
             trained.gather(
                 &mut results,
@@ -249,19 +263,30 @@ impl Learning {
             .collect()
     }
 
+    /// Shards save the tables that they hold.
     pub fn save(&self, step: u64, writer: &mut BundleWriter) -> Result<()> {
-        self.weights.write(step, writer)?;
-        self.slots().into_iter().try_for_each(|(name, at, plane)| {
+        (0..self.weights.variables.len())
+            .filter(|&at| !self.weights.is_apart(at))
+            .try_for_each(|at| self.weights.write_one(at, step, writer))?;
+        for (name, at, plane) in self.slots() {
             let Trained { variable, slots, .. } = &self.trained[at];
-            write_floats(writer, &name, &self.weights.variables[*variable].shape, &slots[plane], step)
-        })
+            if !self.weights.is_apart(*variable) {
+                writer.append_floats(&slots[plane], &name, step)?;
+                writer.finish(&name, DataType::Float, &self.weights.variables[*variable].shape);
+            }
+        }
+        Ok(())
     }
 
     pub fn restore(&mut self, bundle: &Bundle) -> Result<()> {
         self.weights.load(bundle, |_| true)?;
         self.slots().into_iter().try_for_each(|(name, at, plane)| {
-            let Trained { variable, slots, .. } = &mut self.trained[at];
-            read_floats(bundle, &name, &self.weights.variables[*variable].shape, &mut slots[plane])
+            let Trained { variable: table, slots, .. } = &mut self.trained[at];
+            let (shards, variable) = (self.weights.shards_of(*table), &self.weights.variables[*table]);
+            read_rows(bundle, &name, &variable.shape, |first, rows| match &shards {
+                Some(shards) => shards.write(*table, 1 + plane, first, rows),
+                None => slots[plane][first * width(variable)..][..rows.len()].copy_from_slice(rows),
+            })
         })
     }
 }

@@ -1,0 +1,211 @@
+//! Training with `TF_CONFIG`.
+
+use serde_json::json;
+
+use crate::platform::{reach, submit};
+use crate::server::Server;
+use crate::tasks::Tasks;
+use crate::world::{LINEAR, World, assert_close, people, repository};
+
+/// Each row has a weight of its own, which one visit moves by just its label.
+const COUNTER: &str = "label: y
+columns: {id: {type: identity, buckets: 30000}}
+model: {type: linear_regressor, feature_columns: [id], loss_reduction: sum, optimizer: {type: sgd, learning_rate: 1.0e-12}}
+train: {batch_size: 64}";
+
+pub fn counting_world(rows: usize) -> World {
+    let part = |ids: std::ops::Range<usize>| {
+        "id,y\n".to_owned() + &ids.map(|id| format!("{id},1\n")).collect::<String>()
+    };
+    World::new(&[
+        ("spec.yaml", COUNTER),
+        ("rows/a.csv", &part(0..rows / 5)),
+        ("rows/b.csv", &part(rows / 5..rows)),
+    ])
+}
+
+/// How often each row has been trained on.
+pub fn visits(world: &World, job: &str, rows: usize) -> Vec<u32> {
+    world.tensors(job)["linear/linear_model/id/weights"][..rows]
+        .iter()
+        .map(|weight| (weight / 2e-12).round() as u32)
+        .collect()
+}
+
+#[test]
+fn each_row_is_trained_on_once_an_epoch_whatever_the_cluster() {
+    for (roles, rows, flags) in [
+        ("chief worker worker ps ps", 30_000, ""),
+        ("master worker worker", 10, ""),
+        ("worker worker", 9000, "--set train.shuffle=false"),
+    ] {
+        let world = counting_world(rows);
+        let reports = Tasks::new(&world, roles)
+            .start_all("job", &format!("--train-files rows --epochs 3 {flags}"))
+            .finish();
+        assert_eq!(visits(&world, "job", rows), vec![3; rows], "{roles}");
+        assert_eq!(
+            reports.values().map(|report| report["task"]["examples"].as_u64().unwrap()).sum::<u64>(),
+            3 * rows as u64
+        );
+        assert!(
+            world.snapshot("job").keys().all(|name| !name.contains("secret"))
+                && world.path("job/eval").exists()
+        );
+        assert_eq!(
+            world.snapshot("job/export").keys().filter(|name| name.ends_with("saved_model.pb")).count(),
+            1
+        );
+    }
+}
+
+#[test]
+fn a_checkpoint_resumes_under_another_cluster_and_on_one_machine() {
+    let (world, rows) = (counting_world(30_000), "--train-files rows");
+    world.train("job", &format!("{rows} --train-steps 100")).done();
+    for (roles, steps, files) in [("chief worker ps ps ps", 555, 4), ("chief worker", 700, 3)] {
+        let reports = Tasks::new(&world, roles)
+            .start_all("job", &format!("{rows} --train-steps {steps} --set train.save_checkpoints_steps=250"))
+            .finish();
+        assert_eq!(reports["chief 0"]["global_step"], steps);
+        assert!(
+            world.path(&format!("job/model.ckpt-{steps}.data-00001-of-0000{files}")).exists()
+                && world.path("job/model.ckpt-500.index").exists()
+        );
+    }
+    world.train("job", &format!("{rows} --epochs 2")).done();
+    assert_eq!(visits(&world, "job", 30_000), vec![2; 30_000]);
+}
+
+/// With one batch in an epoch and a pause after each, no gradient is stale.
+#[test]
+fn shards_apply_every_optimizer_as_one_process_does() {
+    let spec = "label: rich
+columns: {age: {type: numeric, normalize: true}, job: vocabulary, skills: {type: hash, buckets: 9, split: '||'}, e: {type: embedding, source: skills, dimension: 3}, i: {type: indicator, source: job}}
+model: {type: dnn_linear_combined_classifier, linear_feature_columns: [job, skills], dnn_feature_columns: [age, e, i], dnn_hidden_units: [130, 5], batch_norm: true}
+train: {batch_size: 300, epochs: 4, save_checkpoints_steps: 1, shuffle: false}";
+    for optimizer in
+        ["adagrad", "adam", "{type: sgd, learning_rate: 0.1, momentum: 0.9, global_clipnorm: 0.1}"]
+    {
+        let world = World::of_people(
+            &spec.replace("batch_norm", &format!("dnn_optimizer: {optimizer}, batch_norm")),
+            300,
+        );
+        ["alone", "together"].iter().for_each(|job| drop(world.train(job, "--epochs 1").done()));
+        let (alone, together) = (
+            world.train("alone", "").json(),
+            Tasks::new(&world, "chief worker worker").start_all("together", "").finish(),
+        );
+        let (expected, found) = (world.tensors("alone"), world.tensors("together"));
+        assert!(expected.keys().eq(found.keys()));
+        expected.iter().for_each(|(name, values)| assert_close(&found[name], values, 1e-4, name));
+        assert!(
+            (alone["metrics"]["loss"].as_f64().unwrap()
+                - together["worker 1"]["metrics"]["loss"].as_f64().unwrap())
+            .abs()
+                < 1e-4
+        );
+        let [saved, exported] = ["together", "together/export"]
+            .map(|model| world.run(&format!("predict {model} --input-files train.csv")).lines());
+        assert_eq!(saved, exported);
+    }
+}
+
+#[test]
+fn census_reaches_the_auc_of_one_process() {
+    let world = World::new(&[]);
+    world.copy(&repository("examples/census"), ".");
+    world.write("spec.yaml", world.read("census.yaml"));
+    let flags = "--train-files adult.data";
+    let (alone, together) = (
+        world.train("alone", flags).json(),
+        Tasks::new(&world, "chief worker worker ps ps").start_all("together", flags).finish(),
+    );
+    let [alone, together] =
+        [&alone, &together["chief 0"]].map(|report| report["metrics"]["auc"].as_f64().unwrap());
+    assert!(together > alone - 0.003, "{together} against {alone}");
+}
+
+#[test]
+fn an_evaluator_exports_and_stops_the_run_early_whether_it_is_listed_or_not() {
+    for roles in ["chief worker evaluator", "chief worker", "chief evaluator"] {
+        let world = World::of_people(
+            &LINEAR.replace(
+                "batch_size: 10",
+                "batch_size: 10, epochs: 100000, early_stopping: {metric: auc, patience: 2, min_delta: 0.01}",
+            ),
+            3000,
+        );
+        world.write("test.csv", people(500, 2));
+        let mut tasks = Tasks::new(&world, roles);
+        tasks
+            .start("evaluator 0", "job", "--eval-files test.csv")
+            .start("chief 0", "job", "--eval-files test.csv")
+            .wait_for("evaluator 0", "has joined");
+        let reports = tasks.start_all("job", "--eval-files test.csv").finish();
+        assert!(
+            reports.values().all(|report| report["stopped_early"] == true && report["eval_examples"] == 500)
+        );
+        assert!(
+            world.read("evaluator 0.log").contains("exported to")
+                && !world.read("chief 0.log").contains("exported to"),
+            "{roles}"
+        );
+        assert_eq!(
+            world.run("evaluate job/export --eval-files test.csv --json").json()["metrics"],
+            reports["chief 0"]["metrics"]
+        );
+    }
+}
+
+#[test]
+fn a_broken_tf_config_is_refused() {
+    let world = World::of_people(LINEAR, 20);
+    let with = |config: &str| crate::world::Ran::of(world.training("job", "").env("TF_CONFIG", config));
+    let cluster = |cluster, kind: &str, index: u32| {
+        json!({"cluster": cluster, "task": {"type": kind, "index": index}}).to_string()
+    };
+    for (config, words) in [
+        ("{'cluster': {}}".to_owned(), "double quotes"),
+        (cluster(json!({"chief": [""]}), "chief", 0), "HOST:PORT"),
+        (cluster(json!({"worker": ["127.0.0.1:1", "127.0.0.1:2"]}), "worker", 2), "worker 2"),
+        (cluster(json!({"chief": ["127.0.0.1:1"], "master": ["127.0.0.1:2"]}), "chief", 0), "one chief"),
+        (cluster(json!({"chief": ["127.0.0.1:1"], "ps": ["127.0.0.1:1"]}), "chief", 0), "two tasks"),
+        (cluster(json!({"workers": ["127.0.0.1:1"]}), "workers", 0), "`worker`"),
+    ] {
+        with(&config).refused(&["TF_CONFIG", words]);
+    }
+    assert!(!world.path("job").exists() && with("{}").json()["task"].is_null());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_spec_job_runs_as_a_cluster_and_starts_again_if_a_server_is_killed() {
+    let world = counting_world(30_000);
+    let platform = Server::platform(&world);
+    let flags = "--scale-tier custom --master-machine-type standard --worker-machine-type standard --worker-count 1 --parameter-server-machine-type standard --parameter-server-count 1";
+    submit(&world, "job", flags, "--train-files rows --epochs 40 --set train.save_checkpoints_steps=2000")
+        .done();
+    crate::server::wait_until("it had saved", || world.path("job/checkpoint").exists());
+    let is_server = |id: &String| {
+        std::fs::read(format!("/proc/{id}/environ"))
+            .is_ok_and(|all| String::from_utf8_lossy(&all).contains(r#""type":"ps""#))
+    };
+    let server = crate::platform::processes(&format!("--job-dir {}", world.path("job").display()))
+        .into_iter()
+        .find(is_server)
+        .unwrap();
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", &format!("kill -9 {server}")])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let job = reach(&platform, "job", "SUCCEEDED");
+    assert!(
+        job["trainingOutput"]["attempts"] == 2 && job["warnings"].to_string().contains("ps-replica-0 failed"),
+        "{job}"
+    );
+    assert_eq!(visits(&world, "job", 30_000), vec![40; 30_000]);
+}

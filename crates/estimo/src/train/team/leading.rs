@@ -1,0 +1,162 @@
+//! The chief's part of the training loop.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use estimo_cluster::{Chief, Tables};
+use estimo_error::{Error, Result};
+use estimo_model::spec::Cadence;
+
+use super::dealer::{Dealer, Outcome};
+use super::work::Worker;
+use super::{Team, Verdict};
+use crate::Evaluation;
+use crate::rows::Faults;
+use crate::train::exporters::Exporters;
+use crate::train::run::{Pace, Run, Setup, Stopwatch};
+use crate::train::trainee::Trainee;
+
+impl<M: Trainee> Run<'_, M> {
+    /// The step and the epoch before which training must pause.
+    fn next_pause(&self) -> (u64, u64) {
+        let (Setup { settings, judging, .. }, state) = (self.setup, &self.state);
+        let cadences = [settings.checkpoints, judging.cadence];
+        let steps = cadences.iter().filter_map(|cadence| {
+            if let Cadence::Steps(every) = cadence {
+                Some((state.global_step / every + 1) * every)
+            } else {
+                None
+            }
+        });
+        let by_epochs = cadences
+            .iter()
+            .any(|cadence| matches!(cadence, Cadence::Epochs))
+            .then_some(state.position.epoch + 1);
+        let last_step = settings.max_steps.map(|steps| state.first_step.saturating_add(steps));
+        (
+            steps.chain(last_step).min().unwrap_or(u64::MAX),
+            by_epochs.into_iter().chain(settings.epochs).min().unwrap_or(u64::MAX),
+        )
+    }
+
+    /// `faults` are by epoch.
+    fn take_outcome(
+        &mut self,
+        outcome: &Outcome,
+        faults: &mut BTreeMap<u64, Faults>,
+        pace: &mut Pace,
+        watch: &Stopwatch,
+    ) -> Result<()> {
+        let (before, mut more) = (self.state.global_step, Faults::default());
+        (self.state.global_step, self.examples) = (before + outcome.steps, self.examples + outcome.examples);
+        if outcome.steps > 0 {
+            self.note_losses(pace, (outcome.loss_sum, outcome.steps), watch);
+        }
+        (more.bad_rows, more.first) = (outcome.bad_rows, outcome.first_fault.as_ref().map(Error::data));
+        let Some(all) = (more.bad_rows > 0).then(|| faults.entry(outcome.share.start.epoch).or_default())
+        else {
+            return Ok(());
+        };
+        all.add(&more, self.setup.skip_limit)?;
+        self.skipped_rows = self.skipped_rows.max(all.bad_rows);
+        if self.examples == 0 && all.bad_rows >= self.setup.train.index.rows() {
+            Err(all.nothing_usable(&self.setup.train.files))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(in crate::train) fn lead(
+        &mut self,
+        chief: &Chief,
+        tables: &Tables,
+        watch: &mut Stopwatch,
+    ) -> Result<()> {
+        let (setup @ Setup { context, settings, judging, train, .. }, trainers) =
+            (self.setup, chief.layout().trainers().count());
+        let mut dealer = Dealer::new(
+            (settings, judging),
+            train.index.chunks(),
+            trainers,
+            self.state.global_step,
+            self.state.position,
+            self.state.shuffle,
+        );
+        let (mut worker, mut pace, mut faults) =
+            (Worker::new(setup, tables, self.model), self.pace(watch), BTreeMap::new());
+        context.note(format!(
+            "training on {} rows, in batches of {}, with {trainers} tasks and {} shards",
+            train.index.rows(),
+            settings.batch_size,
+            chief.layout().holders().len()
+        ));
+        while !self.is_done() {
+            let ((last_step, end_epoch), (step, epoch)) =
+                (self.next_pause(), (self.state.global_step, self.state.position.epoch));
+            tables.count_from(step)?;
+            loop {
+                let is_stopping = || context.check_stop().inspect_err(|_| chief.announce_stop()).is_err();
+                let is_open =
+                    dealer.step == step || self.due(&pace, Instant::now(), false, false) == [false; 2];
+                let deal = |dealer: &mut Dealer| {
+                    _ = (!is_stopping() && is_open).then(|| chief.offer(|| dealer.next(last_step, end_epoch)))
+                };
+                deal(&mut dealer);
+                if dealer.is_idle() {
+                    break;
+                }
+                let own = chief
+                    .take()?
+                    .map(|share| worker.train(self.model, share, || deal(&mut dealer)))
+                    .transpose()?;
+                for outcome in chief.results()?.into_iter().chain(own) {
+                    dealer.settle(&outcome);
+                    self.take_outcome(&outcome, &mut faults, &mut pace, watch)?;
+                }
+                chief.warnings().iter().for_each(|warning| context.warn(warning));
+                self.report(&mut pace, Instant::now(), false, watch)?;
+            }
+            (self.state.position, self.state.shuffle) = (dealer.position, dealer.shuffle);
+            self.report(&mut pace, Instant::now(), self.is_done(), watch)?;
+            std::mem::swap(&mut self.batch, &mut worker.batches[0]);
+            watch.without(|| tables.pull(self.model.shareable()))?;
+            if let Err(interrupted) = context.check_stop() {
+                return self.save().and(Err(interrupted));
+            }
+            self.pause(
+                self.due(&pace, Instant::now(), dealer.step > step, dealer.position.epoch > epoch),
+                watch,
+            )?;
+        }
+        faults.values().take(1).for_each(|faults| faults.warn_of_bad_rows(context, "the training data"));
+        Ok(())
+    }
+
+    /// Has the evaluator judge this step, if there is one. The outer `None` leaves that to the chief. The inner one means that
+    /// nothing waits for the result.
+    pub(in crate::train) fn delegate(
+        &mut self,
+        is_final: bool,
+    ) -> Result<Option<Option<(Evaluation, Option<std::path::PathBuf>)>>> {
+        let (Team::Leads(chief), context) = (self.setup.team, self.setup.context) else { return Ok(None) };
+        if chief.has_evaluator() {
+            self.save()?;
+            let number = chief.ask_evaluator(&is_final);
+            if !is_final && self.setup.settings.early_stopping.is_none() {
+                return Ok(Some(None));
+            }
+            if let Some(Verdict { global_step, examples, skipped_rows, metrics, export_dir, .. }) =
+                chief.verdict(number, &|| context.check_stop())?
+            {
+                return Ok(Some(Some((
+                    Evaluation::of(global_step, examples, skipped_rows, metrics),
+                    export_dir,
+                ))));
+            }
+        }
+        chief.warnings().iter().for_each(|warning| context.warn(warning));
+        // An evaluator may have exported since.
+        self.exporters = Exporters::new(self.setup, self.model, self.state.global_step)?;
+        Ok(None)
+    }
+}
