@@ -8,6 +8,8 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cluster
+import jobs
 import prediction
 import serving
 from processes import run, verdict
@@ -15,7 +17,7 @@ from processes import run, verdict
 BENCH = Path(__file__).resolve().parent
 CENSUS = BENCH.parent / "examples" / "census"
 WORK = BENCH / "work"
-WORKLOADS = ("census", "clicks-deep", "clicks-linear", "formats", "predict", "python", "serve")
+WORKLOADS = ("census", "clicks-deep", "clicks-linear", "formats", "predict", "python", "serve", "platform", "cluster")
 
 
 @dataclass
@@ -187,6 +189,12 @@ def main() -> None:
             python(options)
         elif name == "serve":
             serving.compare(options, WORK)
+        elif name == "platform":
+            deep = workload("clicks-deep", options.torch)
+            jobs.compare(options, WORK, deep.arguments(), deep.train)
+        elif name == "cluster":
+            for model in ("census", "clicks-deep"):
+                cluster.compare(options, WORK, model, workload(model, options.torch).arguments())
         elif name == "formats":
             formats(options)
         elif not options.scale:

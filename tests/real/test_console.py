@@ -25,11 +25,23 @@ STUDY = {
     "maxTrials": 12,
     "maxParallelTrials": 2,
     "params": [
-        {"parameterName": "model.dnn_optimizer.learning_rate", "type": "DOUBLE", "minValue": 0.001, "maxValue": 0.3, "scaleType": "UNIT_LOG_SCALE"},
+        {
+            "parameterName": "model.dnn_optimizer.learning_rate",
+            "type": "DOUBLE",
+            "minValue": 0.001,
+            "maxValue": 0.3,
+            "scaleType": "UNIT_LOG_SCALE",
+        },
         {"parameterName": "model.dnn_hidden_units", "type": "CATEGORICAL", "categoricalValues": ["[32]", "[64, 32]"]},
     ],
 }
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +77,12 @@ def page(browser, platform):
     context, faults = browser.new_context(viewport={"width": 1360, "height": 800}), []
     page = context.new_page()
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: line.type == "error" and "401" not in line.text and "400" not in line.text and faults.append(line.text))
+    page.on(
+        "console",
+        lambda line: (
+            line.type == "error" and "401" not in line.text and "400" not in line.text and faults.append(line.text)
+        ),
+    )
     page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog))
     page.on("request", lambda request: request.url.startswith((platform.url, "data:")) or faults.append(request.url))
     page.goto(f"{platform.url}/?token={platform.token}")
@@ -92,7 +109,11 @@ def test_jobs_are_found_and_compared_by_keyboard(page, platform):
     page.get_by_role("button", name="Compare 2").press("Enter")
     auc = page.locator(".chart").filter(has=page.get_by_role("img", name="auc", exact=True))
     expect(auc.locator("path")).to_have_count(2)
-    evaluated = json.loads(platform.estimo("evaluate", platform.buckets / "out/census", "--eval-files", CENSUS.with_name("adult.test"), "--json"))
+    evaluated = json.loads(
+        platform.estimo(
+            "evaluate", platform.buckets / "out/census", "--eval-files", CENSUS.with_name("adult.test"), "--json"
+        )
+    )
     assert float(auc.locator(".legend b").first.inner_text()) == pytest.approx(evaluated["metrics"]["auc"], abs=1e-4)
     picture(page, "compare")
     auc.get_by_role("img").press("ArrowLeft")
@@ -140,7 +161,9 @@ def test_a_prediction_is_tried_with_the_example(page, platform):
 
 
 def test_a_live_job_with_a_million_lines_is_searched_followed_and_cancelled(page, platform):
-    code = "import time\nprint('\\n'.join('line %d' % n for n in range(10**6)))\nwhile True: print('tick', time.time()); time.sleep(0.2)"
+    code = """import time
+print('\\n'.join('line %d' % n for n in range(10**6)))
+while True: print('tick', time.time()); time.sleep(0.2)"""
     platform.submit("chatty", platform.package(code))
     page.get_by_role("link", name="chatty").click()
     page.get_by_role("link", name="Logs").click()
@@ -177,7 +200,8 @@ def test_another_sites_page_cannot_act_through_the_console(browser, platform, tm
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
         page.goto(f"http://127.0.0.1:{site.server_port}")
-        post = "url => fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include', body: '{\"name\": \"theirs\"}'}).catch(() => {})"
+        options = {"method": "POST", "mode": "no-cors", "credentials": "include", "body": '{"name": "theirs"}'}
+        post = f"url => fetch(url, {json.dumps(options)}).catch(() => {{}})"
         page.evaluate(post, f"{platform.url}/v1/projects/p/models")
         site.shutdown()
     assert "theirs" not in platform.estimo("models", "list") and "Jobs" not in page.frames[1].content()

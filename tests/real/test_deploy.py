@@ -34,7 +34,9 @@ def expected(platform, estimo):
     """TensorFlow's answers for the export in gs://out/job."""
     platform.write({"spec.yaml": SPEC, "rows.csv": "x,job,y\n1,cook,1\n-1,pilot,0\n"})
     platform.write({"in.json": "".join(json.dumps(one) + "\n" for one in INSTANCES)})
-    [report] = estimo("train", "spec.yaml", "--train-files", "rows.csv", "--job-dir", platform.buckets / "out/job", "--json")
+    [report] = estimo(
+        "train", "spec.yaml", "--train-files", "rows.csv", "--job-dir", platform.buckets / "out/job", "--json"
+    )
     model = tf.saved_model.load(report["export_dir"])
     answers = model.signatures["serving_default"](x=tf.constant([0.5, -2.0]), job=tf.constant(["cook", "pilot"]))
     return answers["probabilities"].numpy().tolist()
@@ -53,7 +55,9 @@ def test_gcloud_deploys_and_predicts(platform, expected, region):
     gcloud("versions", "create", "v1", "--model", "jobs", "--origin", "gs://out/job/export", "--runtime-version", "2.1")
     [local] = platform.buckets.glob("out/job/export/*/*")
     gcloud("versions", "create", "v2", "--model", "jobs", "--origin", local, "--staging-bucket", "gs://staging")
-    assert "no such folder" in gcloud("versions", "create", "v3", "--model", "jobs", "--origin", "gs://out/no", fails=True)
+    assert "no such folder" in gcloud(
+        "versions", "create", "v3", "--model", "jobs", "--origin", "gs://out/no", fails=True
+    )
     assert "isDefault: true" in gcloud("versions", "set-default", "v2", "--model", "jobs")
     assert "jobs  v2" in gcloud("models", "list") and gcloud("versions", "list", "--model", "jobs").count("READY") == 2
     printed = gcloud("predict", "--model", "jobs", "--json-instances", "in.json", "--format", "json")
@@ -93,7 +97,14 @@ def test_batch_prediction_of_each_format(platform, expected, kind):
                 for name in ("job", "key"):
                     example.features.feature[name].bytes_list.value.append(one[name].encode())
                 writer.write(example.SerializeToString())
-    flags = ["--model-dir", "gs://out/job/export", "--input-paths", "gs://out/inp*", "--output-path", "gs://out/answers"]
+    flags = [
+        "--model-dir",
+        "gs://out/job/export",
+        "--input-paths",
+        "gs://out/inp*",
+        "--output-path",
+        "gs://out/answers",
+    ]
     flags += ["--data-format", kind.replace("parquet", "text"), "--region", "us-central1"]
     platform.gcloud("ai-platform", "jobs", "submit", "prediction", "batch", *flags)
     assert platform.succeeded("batch")["predictionOutput"]["predictionCount"] == "2"
@@ -109,7 +120,14 @@ def test_a_routine_is_deployed_from_another_machine_and_gets_no_token(platform):
     platform.write({"code/scaler.py": ROUTINE, "code/setup.py": setup, "model/factor": "3", "in.json": "5"})
     subprocess.run([sys.executable, "setup.py", "-q", "sdist"], cwd=platform.folder / "code", check=True)
     remote = {"ESTIMO_URL": platform.url, "ESTIMO_STATE_DIR": str(ROOT / "none")}
-    flags = ["--prediction-class", "scaler.Scaler", "--package-uris", "code/dist/code-1.tar.gz", "--runtime-version", "2.15"]
+    flags = [
+        "--prediction-class",
+        "scaler.Scaler",
+        "--package-uris",
+        "code/dist/code-1.tar.gz",
+        "--runtime-version",
+        "2.15",
+    ]
     platform.estimo("models", "create", "scaled", **remote)
     platform.estimo("versions", "create", "v1", "--model", "scaled", "--origin", "model", *flags, **remote)
     platform.restart()

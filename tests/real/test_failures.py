@@ -93,7 +93,9 @@ def test_only_a_chief_needs_an_evaluator(platform, name, version):
 def test_an_endless_evaluation_gets_a_warning_with_its_stack(start_platform):
     platform = start_platform(stall_seconds=3)
     submit_case(platform, "endless-evaluate")
-    assert_has(stall(platform, "still in `evaluate`"), "Your line: trainer/task.py:17", "`steps`", "_call_tf_sessionrun")
+    assert_has(
+        stall(platform, "still in `evaluate`"), "Your line: trainer/task.py:17", "`steps`", "_call_tf_sessionrun"
+    )
 
 
 @pytest.mark.parametrize("version", ["1.15", "1.4"])
@@ -196,7 +198,11 @@ def test_new_syntax_under_an_old_python(platform):
 
 def test_out_of_memory_counts_the_whole_tree(start_platform):
     platform = start_platform(memory_gb=0.4)
-    code = "import os, time\nos.fork()\nheld = []\nwhile len(held) < 30: held.append(b'x' * 10**7); time.sleep(0.03)\ntime.sleep(600)"
+    code = """import os, time
+os.fork()
+held = []
+while len(held) < 30: held.append(b'x' * 10**7); time.sleep(0.03)
+time.sleep(600)"""
     platform.submit("case", platform.package(code))
     assert_has(failure(platform), "ran out of memory", "of its 400.0 MB", " MB at ", "Your line: trainer/task.py:")
     # What forked processes share is held only once.
@@ -245,7 +251,9 @@ raise ConnectionResetError("the peer has gone")"""
 
 @pytest.mark.parametrize(("kills", "state"), [(2, "SUCCEEDED"), (3, "FAILED")])
 def test_a_failure_that_may_pass_is_retried_up_to_the_limit(platform, kills, state):
-    code = f"import os, sys\nos.makedirs('%s/%d' % (sys.argv[-1], os.getpid()))\nif len(os.listdir(sys.argv[-1])) <= {kills}: os.kill(os.getpid(), 15)"
+    code = f"""import os, sys
+os.makedirs('%s/%d' % (sys.argv[-1], os.getpid()))
+if len(os.listdir(sys.argv[-1])) <= {kills}: os.kill(os.getpid(), 15)"""
     platform.submit("case", platform.package(code))
     job = platform.ended("case")
     assert (job["state"], job["trainingOutput"]["attempts"]) == (state, 3)

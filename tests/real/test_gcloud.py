@@ -24,7 +24,8 @@ def rows():
 
 columns = [tf.feature_column.categorical_column_with_hash_bucket("job", 20)]
 model = tf.estimator.LinearClassifier(columns, args.job_dir, optimizer=tf.keras.optimizers.Ftrl(0.1))
-serving = tf.estimator.export.build_parsing_serving_input_receiver_fn(tf.feature_column.make_parse_example_spec(columns))
+features = tf.feature_column.make_parse_example_spec(columns)
+serving = tf.estimator.export.build_parsing_serving_input_receiver_fn(features)
 exporter = tf.estimator.LatestExporter("latest", serving)
 tf.estimator.train_and_evaluate(
     model,

@@ -15,7 +15,8 @@ import json, os, pkgutil, sys, time
 import trainer.inner.words
 
 task = json.loads(os.environ["TF_CONFIG"])["task"]
-seen = {"argv": sys.argv[1:], "environment": dict(os.environ), "words": pkgutil.get_data("trainer.inner", "words.txt").decode()}
+words = pkgutil.get_data("trainer.inner", "words.txt").decode()
+seen = {"argv": sys.argv[1:], "environment": dict(os.environ), "words": words}
 os.makedirs(sys.argv[-1], exist_ok=True)
 with open("%s/%s-%s.json" % (sys.argv[-1], task.get("type"), task.get("index")), "w") as file:
     json.dump(seen, file)

@@ -1,4 +1,4 @@
-"""The platform on a real Ray cluster of two nodes. The tests run again in a network namespace, which nothing can leave."""
+"""The platform on a real Ray cluster of two nodes. The tests run in a network namespace, which nothing can leave."""
 
 import contextlib
 import json
@@ -24,14 +24,31 @@ def test_in_a_namespace(tmp_path):
         installed(name)
     addresses = " && ".join(f"ip addr add {address}/32 dev lo" for address in (HEAD, OTHER))
     script = f'ip link set lo up && {addresses} && exec "$@"'
-    tests = [sys.executable, "-m", "pytest", __file__, "-q", "-W", "ignore", "--tb=short", "-o", "python_functions=on_ray_"]
+    tests = [
+        sys.executable,
+        "-m",
+        "pytest",
+        __file__,
+        "-q",
+        "-W",
+        "ignore",
+        "--tb=short",
+        "-o",
+        "python_functions=on_ray_",
+    ]
     tests += ["-k", os.environ.get("ESTIMO_RAY_TESTS", ""), "--basetemp", tmp_path / "inside", "--durations=0"]
-    done = subprocess.run(["unshare", "--map-root-user", "--net", "sh", "-c", script, "-", *tests], env=os.environ | {INSIDE: "1"}, check=False)
+    done = subprocess.run(
+        ["unshare", "--map-root-user", "--net", "sh", "-c", script, "-", *tests],
+        env=os.environ | {INSIDE: "1"},
+        check=False,
+    )
     assert done.returncode == 0
 
 
 def ask_ray(path):
-    request = urllib.request.Request(f"{DASHBOARD}/api/{path}", headers={"Authorization": f"Bearer {TOKEN['RAY_AUTH_TOKEN']}"})
+    request = urllib.request.Request(
+        f"{DASHBOARD}/api/{path}", headers={"Authorization": f"Bearer {TOKEN['RAY_AUTH_TOKEN']}"}
+    )
     with urllib.request.urlopen(request) as answer:
         return json.load(answer)
 
@@ -44,8 +61,14 @@ def living_nodes():
 class Cluster:
     def __init__(self, folder, variables):
         programs = f"{installed('ray')}/bin"
-        quick = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_health_check_period_ms": "1000", "RAY_health_check_failure_threshold": "3"}
-        self.variables = {name: value for name, value in os.environ.items() if "proxy" not in name.lower() and name != "TF2_BEHAVIOR"}
+        quick = {
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_health_check_period_ms": "1000",
+            "RAY_health_check_failure_threshold": "3",
+        }
+        self.variables = {
+            name: value for name, value in os.environ.items() if "proxy" not in name.lower() and name != "TF2_BEHAVIOR"
+        }
         self.variables |= TOKEN | quick | variables | {"PATH": f"{programs}:{os.defpath}"}
         self.folder, self.nodes = folder, []
         self.add(HEAD, "--head", "--dashboard-host=127.0.0.1")
@@ -115,19 +138,31 @@ def on_ray_a_job_outlives_its_platform_and_a_node(ray, platform):
     job, log = platform.succeeded("long"), platform.log("long")
     ray.add_other()
     assert job["trainingOutput"]["attempts"] == 2 and OTHER in log and "resuming from" in log, log
-    assert "the Ray cluster has" in job["warnings"][0] and list(platform.buckets.glob("out/long/export/*/*/saved_model.pb"))
+    assert "the Ray cluster has" in job["warnings"][0] and list(
+        platform.buckets.glob("out/long/export/*/*/saved_model.pb")
+    )
     assert not list((platform.state / "exchange").iterdir())
 
 
 def on_ray_tensorflow_trains_across_nodes(platform):
     package = CORPUS / "tensorflow/trainers/census/trainer"
-    platform.submit("tf", package, "--runtime-version", "1.99", "--", "--train-steps", 300, config=cluster(parameterServer=1))
+    platform.submit(
+        "tf", package, "--runtime-version", "1.99", "--", "--train-steps", 300, config=cluster(parameterServer=1)
+    )
     assert platform.succeeded("tf")["trainingOutput"]["ranWith"]["packages"]["tensorflow-cpu"] == "2.15.1"
-    assert (platform.buckets / "out/tf/export").exists() and all(address in platform.log("tf") for address in (HEAD, OTHER))
+    assert (platform.buckets / "out/tf/export").exists() and all(
+        address in platform.log("tf") for address in (HEAD, OTHER)
+    )
 
 
 def on_ray_paddles_ranks_talk(platform):
-    platform.submit("ranks", CORPUS / "paddle/trainers/collective/trainer", "--runtime-version", "paddle-3", config=cluster(worker=1))
+    platform.submit(
+        "ranks",
+        CORPUS / "paddle/trainers/collective/trainer",
+        "--runtime-version",
+        "paddle-3",
+        config=cluster(worker=1),
+    )
     platform.succeeded("ranks")
     assert json.loads((platform.buckets / "out/ranks/rank-1.json").read_text())["world_size"] == 2
 
@@ -136,7 +171,9 @@ def on_ray_a_failure_is_explained_and_a_job_is_cancelled(platform):
     code = "import os, time\nassert 'RAY_AUTH_TOKEN' not in os.environ\ntime.sleep(1)\nxrange(3)"
     platform.submit("old", platform.package(code))
     message = platform.ended("old")["errorMessage"]
-    assert all(part in message for part in ("Python 2 code", "trainer/task.py:4: xrange(3)", "memory: at most")), message
+    assert all(part in message for part in ("Python 2 code", "trainer/task.py:4: xrange(3)", "memory: at most")), (
+        message
+    )
     assert "memoryBytes" in next(platform.state.glob("jobs/old-*/usage.jsonl")).read_text()
     train(platform, "endless", {}, "--epochs", 10**6)
     wait_until((platform.buckets / "out/endless").exists, 120)
@@ -148,15 +185,43 @@ def on_ray_a_failure_is_explained_and_a_job_is_cancelled(platform):
 def on_ray_with_an_object_store_trials_run_and_prediction_is_split(ray, store, start_platform):
     platform = start_platform(flags=["--ray", DASHBOARD], variables=TOKEN | store[1], shared="s3://closed/shared")
     epochs = {"parameterName": "train.epochs", "type": "INTEGER", "minValue": 1, "maxValue": 2}
-    train(platform, "study", {"hyperparameters": {"hyperparameterMetricTag": "auc", "maxTrials": 2, "maxParallelTrials": 2, "params": [epochs]}})
-    assert [trial["finalMetric"]["objectiveValue"] > 0.88 for trial in platform.succeeded("study")["trainingOutput"]["trials"]] == [True] * 2
+    train(
+        platform,
+        "study",
+        {
+            "hyperparameters": {
+                "hyperparameterMetricTag": "auc",
+                "maxTrials": 2,
+                "maxParallelTrials": 2,
+                "params": [epochs],
+            }
+        },
+    )
+    assert [
+        trial["finalMetric"]["objectiveValue"] > 0.88
+        for trial in platform.succeeded("study")["trainingOutput"]["trials"]
+    ] == [True] * 2
 
     platform.estimo("models", "create", "census")
     platform.estimo("versions", "create", "v1", "--model", "census", "--origin", "gs://out/study/1/export")
     rows = CENSUS.with_name("adult.test")
-    platform.estimo("jobs", "submit", "prediction", "batch", "--model", "census", "--input-paths", rows, "--output-path", "gs://out/answers")
+    platform.estimo(
+        "jobs",
+        "submit",
+        "prediction",
+        "batch",
+        "--model",
+        "census",
+        "--input-paths",
+        rows,
+        "--output-path",
+        "gs://out/answers",
+    )
     assert platform.succeeded("batch")["predictionOutput"]["predictionCount"] == "16281"
-    shards = [store[0].open_input_stream(f"closed/shared/buckets/out/answers/prediction.results-0000{at}-of-00002").read() for at in (0, 1)]
+    shards = [
+        store[0].open_input_stream(f"closed/shared/buckets/out/answers/prediction.results-0000{at}-of-00002").read()
+        for at in (0, 1)
+    ]
     direct = platform.estimo("predict", "s3://closed/shared/buckets/out/study/1/export", "--input-files", rows)
     assert all(shards) and sorted(b"".join(shards).decode().splitlines()) == sorted(direct.splitlines())
     assert all(address in platform.log("batch") for address in (HEAD, OTHER))

@@ -21,7 +21,12 @@ LAYERS = {"parameterName": "layers", "type": "INTEGER", "minValue": 1, "maxValue
 
 
 def tune(platform, code, *flags, params=(LAYERS,), **settings):
-    study = {"hyperparameterMetricTag": "score", "algorithm": "GRID_SEARCH", "maxTrials": 6, "params": params} | settings
+    study = {
+        "hyperparameterMetricTag": "score",
+        "algorithm": "GRID_SEARCH",
+        "maxTrials": 6,
+        "params": params,
+    } | settings
     platform.submit("study", platform.package(code), *flags, config={"hyperparameters": study})
     return platform.succeeded("study")["trainingOutput"]["trials"]
 
@@ -31,7 +36,11 @@ def results(trials):
 
 
 def test_odd_values_and_bad_trials(platform):
-    kinds = {"parameterName": "kind", "type": "CATEGORICAL", "categoricalValues": ["crash", "1.5E-1", "-2", "1e32", "nan", "many"]}
+    kinds = {
+        "parameterName": "kind",
+        "type": "CATEGORICAL",
+        "categoricalValues": ["crash", "1.5E-1", "-2", "1e32", "nan", "many"],
+    }
     code = """
 assert args.kind != "crash"
 if args.kind == "many":
@@ -43,9 +52,14 @@ else:
 """
     trials = tune(platform, HYPERTUNE + code, params=[kinds], maxParallelTrials=3)
     good = [("4", 1e32), ("6", 3000), ("2", 0.15), ("3", -2)]
-    assert results(trials) == [(name, "SUCCEEDED", value) for name, value in good] + [("1", "FAILED", None), ("5", "FAILED", None)]
+    assert results(trials) == [(name, "SUCCEEDED", value) for name, value in good] + [
+        ("1", "FAILED", None),
+        ("5", "FAILED", None),
+    ]
     assert 'assert args.kind != "crash"' in trials[4]["errorMessage"] and "NaN" in trials[5]["errorMessage"]
-    assert "1e+32" in platform.gcloud("ai-platform", "jobs", "describe", "study", "--summarize").replace(f"{1e32:.4f}", "1e+32")
+    assert "1e+32" in platform.gcloud("ai-platform", "jobs", "describe", "study", "--summarize").replace(
+        f"{1e32:.4f}", "1e+32"
+    )
 
 
 def test_poor_trials_are_stopped_early(platform):
@@ -61,7 +75,8 @@ for step in range(1, 21):
 
 WRITERS = {
     "2.15": "with tf.summary.create_file_writer(folder).as_default(): tf.summary.scalar('score', value, 7)",
-    "1.15": "with tf.summary.FileWriter(folder) as out: out.add_summary(tf.Summary(value=[{'tag': 'score', 'simple_value': value}]), 7)",
+    "1.15": "with tf.summary.FileWriter(folder) as out: "
+    "out.add_summary(tf.Summary(value=[{'tag': 'score', 'simple_value': value}]), 7)",
 }
 
 
