@@ -120,7 +120,7 @@ def test_cancelling_a_spec_and_refusing_a_container(platform):
     platform.write({"the state/buckets/ads/rows.csv": "x,y\n1,2\n"})
     flags = ["--packages", "spec.yaml", "--module-name", "estimo", "--job-dir", "gs://ads/out"]
     platform.gcloud(*SUBMIT, "spec", *flags, "--", "--train-files", "gs://ads/rows.csv", "--train-steps", 10**10)
-    wait_until((platform.buckets / "ads/out/spec.yaml").exists)
+    wait_until(lambda: list(platform.buckets.glob("ads/out/events*")))
     platform.gcloud("ai-platform", "jobs", "cancel", "spec")
     job = platform.ended("spec")
     assert (

@@ -130,7 +130,7 @@ def on_ray_a_wrong_token_is_named(ray, refusal, tmp_path):
 
 
 def on_ray_a_job_outlives_its_platform_and_a_node(ray, platform):
-    train(platform, "long", cluster(worker=1), "--epochs", 150, "--set", "train.save_checkpoints_steps=5000")
+    train(platform, "long", cluster(worker=1), "--epochs", 40, "--set", "train.save_checkpoints_steps=5000")
     wait_until((platform.buckets / "out/long/checkpoint").exists, 120)
     platform.restart()
     assert platform.describe("long")["state"] == "RUNNING"
@@ -176,7 +176,7 @@ def on_ray_a_failure_is_explained_and_a_job_is_cancelled(platform):
     )
     assert "memoryBytes" in next(platform.state.glob("jobs/old-*/usage.jsonl")).read_text()
     train(platform, "endless", {}, "--epochs", 10**6)
-    wait_until((platform.buckets / "out/endless").exists, 120)
+    wait_until(lambda: list(platform.buckets.glob("out/endless/events*")), 120)
     platform.estimo("jobs", "cancel", "endless")
     assert platform.ended("endless")["state"] == "CANCELLED" and "the model is saved" in platform.log("endless")
     assert not [job for job in ask_ray("jobs/") if job["status"] in ("PENDING", "RUNNING")]

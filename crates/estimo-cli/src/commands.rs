@@ -130,7 +130,8 @@ fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
         return Ok(());
     }
     print(out, &report, arguments.json, text::training)?;
-    if !arguments.json {
+    // A job's paths and its command may be those of another machine.
+    if !arguments.json && std::env::var_os("CLOUD_ML_JOB_ID").is_none() {
         status
             .say(&text::how_to_predict(&arguments.job_dir, &estimo::inspect(&context, &arguments.job_dir)?));
     }

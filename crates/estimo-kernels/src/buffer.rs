@@ -40,7 +40,8 @@ impl Buffer {
             let message = format!("cannot allocate {}: {cause}", human_bytes(bytes as u128));
             Error::new(ErrorKind::Resources, message)
         })?;
-        system::prefer_huge_pages(&map);
+        // A last page that is only partly used would add much to a shard of many tables.
+        system::prefer_huge_pages(&map, (bytes / HUGE_PAGE).max(1) * HUGE_PAGE);
         Ok(Self { memory: Memory::Mapped(map), length })
     }
 

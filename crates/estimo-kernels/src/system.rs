@@ -25,13 +25,13 @@ pub(crate) fn prefetch_address<T>(address: *const T) {
 }
 
 #[cfg(target_os = "linux")]
-pub(crate) fn prefer_huge_pages(map: &MmapMut) {
+pub(crate) fn prefer_huge_pages(map: &MmapMut, bytes: usize) {
     // A kernel without huge pages refuses the advice, and the map works all the same.
-    let _ = map.advise(memmap2::Advice::HugePage);
+    let _ = map.advise_range(memmap2::Advice::HugePage, 0, bytes);
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn prefer_huge_pages(_: &MmapMut) {}
+pub(crate) fn prefer_huge_pages(_: &MmapMut, _: usize) {}
 
 /// The bytes that this process can still take: the least of what the machine has free and what its
 /// control groups allow. `None` where the system does not say.

@@ -195,13 +195,7 @@ fn a_spec_job_runs_as_a_cluster_and_starts_again_if_a_server_is_killed() {
         .into_iter()
         .find(is_server)
         .unwrap();
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", &format!("kill -9 {server}")])
-            .status()
-            .unwrap()
-            .success()
-    );
+    crate::platform::signal(server, "KILL");
     let job = reach(&platform, "job", "SUCCEEDED");
     assert!(
         job["trainingOutput"]["attempts"] == 2 && job["warnings"].to_string().contains("ps-replica-0 failed"),

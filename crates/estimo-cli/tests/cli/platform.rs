@@ -35,6 +35,23 @@ pub fn processes(text: &str) -> Vec<String> {
         .collect()
 }
 
+pub fn signal(process: impl std::fmt::Display, name: &str) {
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", &format!("kill -{name} {process}")])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+pub fn kill_runner(world: &World) {
+    signal(
+        &processes(&format!("run-job {}", world.path("state").canonicalize().unwrap().display()))[0],
+        "KILL",
+    );
+}
+
 #[test]
 fn a_spec_job_trains_as_the_command_does_from_an_old_script() {
     let world = world("");
@@ -214,15 +231,7 @@ fn a_job_whose_runner_dies_is_started_again_alone_up_to_the_limit() {
         wait_until("it ran", || reach(&platform, "long", "RUNNING")["trainingOutput"]["attempts"] == attempt);
         assert_eq!(trainers().len(), 1);
         drop(platform);
-        let runner = processes(&format!("run-job {}", world.path("state").canonicalize().unwrap().display()))
-            .remove(0);
-        assert!(
-            std::process::Command::new("sh")
-                .args(["-c", &format!("kill -9 {runner}")])
-                .status()
-                .unwrap()
-                .success()
-        );
+        kill_runner(&world);
         platform = Server::platform(&world);
     }
     assert!(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::platform::{JOBS, processes, reach, submit, world};
+use crate::platform::{JOBS, kill_runner, reach, submit, world};
 use crate::server::{Server, wait_until};
 use crate::world::{Ran, World};
 
@@ -99,15 +99,7 @@ fn a_study_outlives_its_platform_and_its_runner_and_repeats_no_finished_trial() 
     wait_until("some had finished", || finished(&platform).len() >= 3);
     let before = finished(&platform);
     drop(platform);
-    let runner =
-        processes(&format!("run-job {}", world.path("state").canonicalize().unwrap().display())).remove(0);
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", &format!("kill -9 {runner}")])
-            .status()
-            .unwrap()
-            .success()
-    );
+    kill_runner(&world);
 
     let platform = Server::platform(&world);
     let (job, log) = (reach(&platform, "study", "SUCCEEDED"), world.run("jobs stream-logs study").done().out);

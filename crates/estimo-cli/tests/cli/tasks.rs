@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::net::TcpListener;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::{Value, json};
@@ -72,13 +72,7 @@ impl<'w> Tasks<'w> {
     }
 
     pub fn signal(&self, name: &str, signal: &str) {
-        assert!(
-            Command::new("sh")
-                .args(["-c", &format!("kill -{signal} {}", self.running[name].id())])
-                .status()
-                .unwrap()
-                .success()
-        );
+        crate::platform::signal(self.running[name].id(), signal);
     }
 
     #[track_caller]

@@ -113,6 +113,7 @@ const RULES: &[Rule] = &[
 
     // Python 2 under Python 3.
     python2(r"Missing parentheses in call to '(\w+)'", "", "write `$1(...)`, and see what else `2to3` finds; or use --python-version 2.7"),
+    python2(r"unsupported operand type\(s\) for >>", r"\bprint\s*>>", "write `print(..., file=...)`; or use --python-version 2.7"),
     python2(SYNTAX, r#"(^|[:;]\s*)(print|exec)\s*(\s[^\s(=]|["'])"#, "write `print(...)` and `exec(...)`; or use --python-version 2.7"),
     python2(SYNTAX, r"^except\s.*,\s*\w+\s*:|^raise\s+[\w.]+\s*,", "write `except E as e` and `raise E(...)`; or use --python-version 2.7"),
     python2(SYNTAX, r#"`[^`]+`|<>|\b0\d+\b|\b(\d+|0x[0-9a-fA-F]+)[lL]\b|\b[uU][rR]["']|(lambda\s*|def\s+\w+\(.*)\(\w+,[\w ,]*\)"#, "convert it with `2to3`, or use --python-version 2.7"),

@@ -75,6 +75,10 @@ fn lost(cause: &str, evidence: Vec<String>) -> Diagnosis {
     }
 }
 
+fn may_pass(cause: Error) -> Ending {
+    Ending::Failed(Diagnosis { may_pass: true, ..cause.into() }.into())
+}
+
 impl Agent {
     fn read(&mut self, sink: &Sink) {
         for event in self.events.receive() {
@@ -105,7 +109,7 @@ impl Attempt {
         let lines = [&job["message"], &logs["logs"]]
             .into_iter()
             .flat_map(|text| text.as_str().unwrap_or_default().lines())
-            .filter(|line| !line.trim().is_empty());
+            .filter(|line| !line.trim().is_empty() && !line.contains("\tINFO "));
         let lines = lines
             .map(|line| line.chars().filter(|letter| !letter.is_control()).take(500).collect::<String>())
             .unique()
@@ -249,9 +253,7 @@ impl Site for RaySite {
     }
 
     fn gather(&mut self, Errand { order, sink, check_stop }: Errand) -> Result<Vec<Place>, Ending> {
-        let requests = self
-            .submit(order, sink)
-            .map_err(|cause| Ending::Failed(Diagnosis { may_pass: true, ..cause.into() }.into()))?;
+        let mut requests = self.submit(order, sink).map_err(may_pass)?;
         for round in 1.. {
             check_stop()?;
             self.check()?;
@@ -266,11 +268,13 @@ impl Site for RaySite {
                     "INFO",
                     "The replicas are not all ready: Ray is looking for room, or their packages are being installed.",
                 );
-            } else if round % 20 == 0
+            } else if round % 8 == 0
                 && self.ray.too_large != TooLarge::Wait
                 && self.ray.nodes().is_ok_and(|nodes| !packs(&nodes, &requests))
             {
-                return Err(Ending::Failed(lost("a node that it was to run on has died", Vec::new()).into()));
+                say(sink, "INFO", "A node that the job was to run on has died, so it asks for room again.");
+                self.stop_all(Duration::ZERO);
+                requests = self.submit(order, sink).map_err(may_pass)?;
             }
         }
         let places = self
@@ -336,9 +340,10 @@ impl Site for RaySite {
     fn stop_all(&mut self, grace: Duration) {
         let Some(mut attempt) = self.attempt.take() else { return };
         attempt.agents.iter_mut().for_each(|agent| drop(agent.commands.send(&[Command::Stop(grace)])));
-        if !attempt.wait(&self.ray, grace + WAIT_FOR_DELIVERY, |agents| {
+        let (is_loss_known, have_gone) = (attempt.loss.is_some(), |agents: &[Agent]| {
             agents.iter().all(|agent| agent.is_gone || agent.output.is_none())
-        }) {
+        });
+        if !attempt.wait(&self.ray, grace + WAIT_FOR_DELIVERY, have_gone) && !is_loss_known {
             attempt.loss.iter().for_each(|loss| say(&attempt.sink, "WARNING", &loss.to_string()));
         }
         // Ray shows a job that ends by itself as a success.
