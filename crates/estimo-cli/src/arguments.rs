@@ -51,7 +51,7 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum Local {
     /// As `predict`, with gcloud's flags
-    Predict(LocalPredict),
+    Predict(Box<LocalPredict>),
     /// Run a trainer as a job does, with no platform
     Train(Box<platform::local::LocalTrain>),
 }
@@ -207,7 +207,7 @@ pub struct Predict {
     #[arg(help = MODEL, required_unless_present = "deployed")]
     pub model: Option<PathBuf>,
     /// Ask a platform's model instead
-    #[arg(long = "model", value_name = "NAME", conflicts_with_all = ["model", "keys", "output", "output_format", "settings"])]
+    #[arg(long = "model", value_name = "NAME", conflicts_with_all = ["model", "input_files", "keys", "output", "output_format", "settings"])]
     pub deployed: Option<String>,
     /// Its version [default: the model's default]
     #[arg(long, value_name = "NAME", requires = "deployed")]

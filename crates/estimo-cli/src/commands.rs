@@ -39,7 +39,7 @@ pub fn run(
             );
             platform::models::predict(
                 &path,
-                &options.input,
+                &instances(options.input),
                 options.signature_name.as_deref(),
                 format.is_some(),
                 out,
@@ -165,13 +165,17 @@ fn export(arguments: Export, status: &Status, out: &mut dyn Write) -> Result<()>
     })
 }
 
-fn predict(model: &Path, arguments: PredictOptions, status: &Status, out: &mut dyn Write) -> Result<()> {
-    let instances = match arguments.input {
+fn instances(input: PredictInput) -> Instances {
+    match input {
         PredictInput { json_instances: Some(file), .. } => Instances::json_lines(file),
         PredictInput { text_instances: Some(file), .. } => Instances::text_lines(file),
         PredictInput { json_request: Some(file), .. } => Instances::json_request(file),
         PredictInput { input_files, .. } => Instances::files(input_files),
-    };
+    }
+}
+
+fn predict(model: &Path, arguments: PredictOptions, status: &Status, out: &mut dyn Write) -> Result<()> {
+    let instances = instances(arguments.input);
     let ending = arguments.output.as_deref().and_then(Path::extension).and_then(|ending| ending.to_str());
     let is_csv =
         arguments.output_format.as_deref().or(ending).is_some_and(|name| name.eq_ignore_ascii_case("csv"));

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use estimo_error::{Error, ErrorKind, Result};
 use estimo_model::sharing::Shareable;
 use estimo_storage::Storage;
+use futures_util::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -186,7 +187,7 @@ impl Member {
     /// For a parameter server, as [`Self::serve`].
     pub fn hold(&self, check_stop: CheckStop) -> Error {
         loop {
-            let waited = self.net.wait(async { Ok(tokio::time::sleep(LONGEST_CALL).await) });
+            let waited = self.net.wait(async { tokio::time::sleep(LONGEST_CALL).map(Ok).await });
             if let Err(cause) = waited.and_then(|()| self.check_stop(check_stop)) {
                 return cause;
             }

@@ -116,9 +116,8 @@ impl Reader {
     ) -> std::io::Result<(Vec<(u64, Entry)>, u64)> {
         let (file, text) = (self.0.get_ref(), text.to_ascii_lowercase());
         let written = |text: &str| serde_json::Value::from(text.to_ascii_lowercase()).to_string();
-        let needles = [&*text, task]
-            .map(|part| written(part))
-            .map(|part| Finder::new(&part[1..part.len() - 1]).into_owned());
+        let needles =
+            [&*text, task].map(written).map(|part| Finder::new(&part[1..part.len() - 1]).into_owned());
         let (mut end, mut found, mut whole) = (between.end.min(file.metadata()?.len()), Vec::new(), None);
         while end > between.start && found.len() < count {
             let start = end.saturating_sub(TAIL).max(between.start);

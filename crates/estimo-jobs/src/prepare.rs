@@ -197,7 +197,7 @@ impl Preparer<'_> {
             }
         };
         let Errand { sink, check_stop, .. } = self.errand;
-        runtime.make_ready(&|text| say(sink, "INFO", text), check_stop, &mut |purpose, words| {
+        runtime.make_ready(&|text| say(sink, "INFO", text), check_stop, |purpose, words| {
             self.step(purpose, words, &[])
         })?;
         let python = match &order.program {

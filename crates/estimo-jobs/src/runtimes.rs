@@ -111,7 +111,7 @@ impl Runtime {
         &self,
         say: &dyn Fn(&str),
         check_stop: &dyn Fn() -> Result<(), E>,
-        run: &mut dyn FnMut(&str, Vec<OsString>) -> Result<(), E>,
+        mut run: impl FnMut(&str, Vec<OsString>) -> Result<(), E>,
     ) -> Result<(), E> {
         let Some(build) = self.build.as_ref().filter(|build| !build.ready_mark().exists()) else {
             return Ok(());

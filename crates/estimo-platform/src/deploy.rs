@@ -87,7 +87,7 @@ impl Platform {
 
     fn routine(&self, class: &str, resource: &Value, folder: &Path) -> Result<RoutineSettings> {
         let (runtime, packages) = (self.runtime(resource)?, folder.join("packages"));
-        runtime.make_ready(&*self.log, &|| Ok(()), &mut |purpose, words| {
+        runtime.make_ready(&*self.log, &|| Ok(()), |purpose, words| {
             run_to_end(purpose, Command::new(&words[0]).args(&words[1..]))
         })?;
         let packages = self.storage.files_below(&packages)?.iter().map(|file| packages.join(file)).collect();

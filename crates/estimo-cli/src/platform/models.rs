@@ -1,11 +1,12 @@
 //! `estimo models`, `versions` and `operations`, and prediction by a deployed model.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Subcommand};
-use estimo::{Context, Error, Result};
+use estimo::serving::{copy_model, instance_texts};
+use estimo::{Context, Error, Instances, Result};
 use estimo_error::is_url;
 use estimo_platform::client::Client;
 use estimo_storage::Storage;
@@ -14,7 +15,6 @@ use serde_json::{Value, json};
 use super::listing::{Changes, Format, Formatting, List, text};
 use super::submit::Staging;
 use super::{pair, print, set, whole};
-use crate::arguments::PredictInput;
 use crate::status::Status;
 
 const BETWEEN_POLLS: Duration = Duration::from_millis(200);
@@ -176,8 +176,7 @@ impl NewVersion {
         let folder = if is_routine {
             origin
         } else {
-            estimo::serving::copy_model(&Context::default(), origin, scratch.path())
-                .map(|()| scratch.path())?
+            copy_model(&Context::default(), origin, scratch.path()).map(|()| scratch.path())?
         };
         for file in Storage::default().files_below(folder)? {
             staging.upload(&folder.join(&file), &Path::new("model").join(&file))?;
@@ -302,43 +301,19 @@ pub fn operations(Group { command, formatting }: Group<Operations>, out: &mut dy
     }
 }
 
-/// The JSON of each instance.
-fn read_instances(input: &PredictInput) -> Result<Vec<String>> {
-    let file =
-        input.json_instances.as_ref().or(input.text_instances.as_ref()).or(input.json_request.as_ref());
-    let file = file.ok_or_else(|| {
-        Error::spec("a deployed model takes --json-instances, --text-instances or --json-request")
-            .with_hint("for files, use `estimo jobs submit prediction`")
-    })?;
-    let mut content = String::new();
-    encoding_rs_io::DecodeReaderBytes::new(Storage::default().open(file)?)
-        .read_to_string(&mut content)
-        .map_err(|cause| Error::reading(file, cause))?;
-    if input.json_request.is_some() {
-        let request: Value = serde_json::from_str(&content)
-            .map_err(|cause| Error::data(format!("this is not valid JSON: {cause}")).at(file.display()))?;
-        return Ok(request["instances"].as_array().into_iter().flatten().map(Value::to_string).collect());
-    }
-    let instance = |(line, number): (&str, u64)| match serde_json::from_str::<Value>(line) {
-        _ if input.text_instances.is_some() => Ok(json!(line).to_string()),
-        parsed => parsed.map(|_| line.to_owned()).map_err(|cause| {
-            Error::data(format!("this is not valid JSON: {cause}"))
-                .at(format!("{}, line {number}", file.display()))
-        }),
-    };
-    content.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(instance).collect()
-}
-
 /// Prints a line for each instance, or with `as_one` ML Engine's whole answer.
 pub fn predict(
     path: &[&str],
-    input: &PredictInput,
+    instances: &Instances,
     signature: Option<&str>,
     as_one: bool,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (client, instances, last) =
-        (Client::find()?, read_instances(input)?, format!("{}:predict", path[path.len() - 1]));
+    let (client, instances, last) = (
+        Client::find()?,
+        instance_texts(&Context::default(), instances)?,
+        format!("{}:predict", path[path.len() - 1]),
+    );
     let (path, mut all) = ([&path[..path.len() - 1], &[&last]].concat(), Vec::new());
     let signature = signature.map(|name| format!("\"signature_name\":{},", json!(name))).unwrap_or_default();
     // The platform says what is wrong with a request that has none.

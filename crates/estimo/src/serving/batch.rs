@@ -20,15 +20,15 @@ pub struct Batch {
     pub shards: usize,
 }
 
-/// The bad rows among the first, and the first good answer.
-fn sample(model: &Predictor, instances: &Instances) -> Result<(u64, Value)> {
+/// The counts of the first rows, and the first good answer.
+fn sample(model: &Predictor, instances: &Instances) -> Result<(Predicted, Value)> {
     let mut lines = Vec::new();
     let predicted = model.predict_to(
         &Instances { share: Share { count: 1, ..Share::ALL }, ..instances.clone() },
         &mut lines,
     )?;
     let mut answers = serde_json::Deserializer::from_slice(&lines).into_iter::<Value>().flatten();
-    Ok((predicted.bad_rows, answers.find(|answer| !is_error(answer)).unwrap_or_default()))
+    Ok((predicted, answers.find(|answer| !is_error(answer)).unwrap_or_default()))
 }
 
 fn is_error(answer: &Value) -> bool {
@@ -36,21 +36,21 @@ fn is_error(answer: &Value) -> bool {
 }
 
 impl Batch {
-    /// ML Engine's TEXT stands for a table, for JSON values and for bare lines. The reading that fits the model best is meant.
+    /// ML Engine's TEXT stands for a table, for JSON values and for bare lines. The first that fits most rows is meant.
     fn instances(&self, model: &Predictor, files: Vec<PathBuf>) -> Instances {
         let readings = [Instances::files(&files), Instances::json_lines(""), Instances::text_lines("")];
-        let [usual, others @ ..] =
+        let readings =
             readings.map(|reading| Instances { files: files.clone(), ..reading }.with_keys(&self.keys));
-        let bad_rows = |instances: &Instances| sample(model, instances).map_or(u64::MAX, |(count, _)| count);
-        let (count, plain) = others.into_iter().fold((bad_rows(&usual), usual), |best, other| {
-            let count = if best.0 == 0 { 0 } else { bad_rows(&other) };
-            if count < best.0 { (count, other) } else { best }
-        });
-        let keyed = plain.clone().with_keys([KEY]);
-        let has_key = || {
-            sample(model, &keyed).is_ok_and(|(bad_rows, answer)| bad_rows <= count && !answer[KEY].is_null())
+        let fits = |instances: &&Instances| {
+            sample(model, instances).is_ok_and(|(counts, _)| counts.rows >= counts.bad_rows)
         };
-        if self.keys.is_empty() && has_key() { keyed } else { plain }
+        let plain = readings.iter().find(fits).unwrap_or(&readings[0]);
+        let keyed = plain.clone().with_keys([KEY]);
+        let has_key = || match [plain, &keyed].map(|instances| sample(model, instances)) {
+            [Ok((without, _)), Ok((with, answer))] => with.rows >= without.rows && !answer[KEY].is_null(),
+            _ => false,
+        };
+        if self.keys.is_empty() && has_key() { keyed } else { plain.clone() }
     }
 
     fn file(&self, kind: &str) -> PathBuf {

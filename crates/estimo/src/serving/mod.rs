@@ -2,6 +2,7 @@
 
 mod batch;
 mod fields;
+mod requests;
 mod signatures;
 mod tensors;
 mod versions;
@@ -18,6 +19,7 @@ use estimo_formats::proto::SignatureDef;
 use estimo_graph::{Batching, Signature, Tensor};
 pub use estimo_model::skew::FieldCounts;
 use fields::Tally;
+pub use requests::instance_texts;
 use serde_json::Value;
 pub use tensors::{tensor_of_json, write_rows, write_tensor};
 pub use versions::{Stamp, copy_model, stamp, versions};

@@ -163,7 +163,7 @@ impl<'a, M: Trainee> Run<'a, M> {
             if self.setup.eval.is_none() {
                 context.note("there are no evaluation files and no `eval.holdout`, so the metrics are of the training rows");
             }
-            (evaluation, export_dir) = self.delegate(true)?.flatten().map_or_else(|| self.judge(true), Ok)?;
+            (evaluation, export_dir) = self.have_judged(true)?.unwrap_or((evaluation, None));
         }
         Ok(TrainReport {
             global_step: self.state.global_step,
@@ -359,10 +359,7 @@ impl<'a, M: Trainee> Run<'a, M> {
         self.check_last_update()?;
         self.state.evaluation_due = true;
         // The training so far is not lost to a bad evaluation file, or to an export that fails.
-        let judged = self
-            .delegate(false)
-            .and_then(|delegated| delegated.map_or_else(|| self.judge(false).map(Some), Ok));
-        let judged = judged.or_else(|cause| self.save().and(Err(cause)))?;
+        let judged = self.have_judged(false).or_else(|cause| self.save().and(Err(cause)))?;
         (self.state.evaluation_due, self.evaluated_at) = (false, Instant::now());
         let Some((evaluation, _)) = judged else { return Ok(()) };
         self.setup.context.report(Progress::Evaluated(&evaluation));

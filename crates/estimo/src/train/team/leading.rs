@@ -1,6 +1,7 @@
 //! The chief's part of the training loop.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use estimo_cluster::{Chief, Tables};
@@ -132,31 +133,29 @@ impl<M: Trainee> Run<'_, M> {
         Ok(())
     }
 
-    /// Has the evaluator judge this step, if there is one. The outer `None` leaves that to the chief. The inner one means that
-    /// nothing waits for the result.
-    pub(in crate::train) fn delegate(
+    /// Has the evaluator judge this step or, if there is none, does so itself. `None` if nothing waits for the result.
+    pub(in crate::train) fn have_judged(
         &mut self,
         is_final: bool,
-    ) -> Result<Option<Option<(Evaluation, Option<std::path::PathBuf>)>>> {
-        let (Team::Leads(chief), context) = (self.setup.team, self.setup.context) else { return Ok(None) };
+    ) -> Result<Option<(Evaluation, Option<PathBuf>)>> {
+        let (Team::Leads(chief), context) = (self.setup.team, self.setup.context) else {
+            return self.judge(is_final).map(Some);
+        };
         if chief.has_evaluator() {
             self.save()?;
             let number = chief.ask_evaluator(&is_final);
             if !is_final && self.setup.settings.early_stopping.is_none() {
-                return Ok(Some(None));
+                return Ok(None);
             }
             if let Some(Verdict { global_step, examples, skipped_rows, metrics, export_dir, .. }) =
                 chief.verdict(number, &|| context.check_stop())?
             {
-                return Ok(Some(Some((
-                    Evaluation::of(global_step, examples, skipped_rows, metrics),
-                    export_dir,
-                ))));
+                return Ok(Some((Evaluation::of(global_step, examples, skipped_rows, metrics), export_dir)));
             }
         }
         chief.warnings().iter().for_each(|warning| context.warn(warning));
         // An evaluator may have exported since.
         self.exporters = Exporters::new(self.setup, self.model, self.state.global_step)?;
-        Ok(None)
+        self.judge(is_final).map(Some)
     }
 }
