@@ -54,9 +54,6 @@ impl Predictions {
 
     /// For the body of ML Engine's `:predict`.
     pub async fn answer(&self, Loaded(version): &Loaded, body: Body) -> Outcome<Bytes> {
-        let body = self.room.read(body).await?;
-        version
-            .run(&self.room, body, |call, body| rest::bodies::answer(call, Api::MlEngine, None, &body))
-            .await
+        rest::infer(&self.room, version, Api::MlEngine, None, self.room.read(body).await?).await
     }
 }

@@ -6,6 +6,7 @@ mod config;
 pub mod connections;
 pub mod embedded;
 pub mod fault;
+mod gathering;
 mod grpc;
 mod inference;
 mod metrics;

@@ -9,6 +9,7 @@ use estimo::serving::Servable;
 
 use crate::admission::{Deadline, Lane, Room, SMALL_BODY};
 use crate::fault::{Fault, Outcome};
+use crate::gathering::Gathering;
 use crate::inference::Call;
 use crate::routine::Routine;
 
@@ -29,6 +30,7 @@ pub struct Version {
     cost: AtomicU64,
     /// For its small requests, if they are slow. No other model waits for them.
     lane: Lane,
+    gathering: Gathering,
 }
 
 impl Version {
@@ -42,7 +44,13 @@ impl Version {
                 (room.threads, started.elapsed().as_nanos() as u64 / FIXED_BYTES)
             }
         };
-        Self { number, engine, cost: cost.into(), lane: Lane::new(threads, room.limits.waiting) }
+        Self {
+            number,
+            engine,
+            cost: cost.into(),
+            lane: Lane::new(threads, room.limits.waiting),
+            gathering: Gathering::default(),
+        }
     }
 
     pub fn model(&self) -> Outcome<&Servable> {
@@ -52,6 +60,21 @@ impl Version {
                 Err(Fault::bad("a custom prediction routine has no signatures, and takes only `instances`"))
             }
         }
+    }
+
+    fn is_quick(&self, model: &Servable, bytes: u64) -> bool {
+        model.is_all_loaded() && bytes * self.cost.load(Ordering::Relaxed) <= INLINE_NANOSECONDS
+    }
+
+    /// The default signature's line for a body's lone instance, if it could be answered with other requests'.
+    pub async fn gather(&self, body: &Bytes, lone: fn(&[u8]) -> Option<&[u8]>) -> Option<Bytes> {
+        let Engine::Model(model) = &self.engine else { return None };
+        // A batch runs on a connection's thread, so its members must be quicker still.
+        if body.len() > SMALL_BODY || !self.is_quick(model, 4 * (body.len() as u64 + FIXED_BYTES)) {
+            return None;
+        }
+        let entry = model.entry("").ok().filter(|entry| entry.keeps_rows_apart())?;
+        self.gathering.answer(entry, body.slice_ref(lone(body)?)).await
     }
 
     /// Calls `work` with a request's body, on a thread where it holds up no small request.
@@ -72,12 +95,10 @@ impl Version {
             version.cost.store((7 * before + cost.min(4 * before + 16)) / 8, Ordering::Relaxed);
             Ok(answer)
         };
-        let is_quick = |model: &Servable| {
-            model.is_all_loaded() && size * self.cost.load(Ordering::Relaxed) <= INLINE_NANOSECONDS
-        };
+
         room.hold(match &self.engine {
             Engine::Model(_) if !is_small => room.large.run(deadline, timed).await?,
-            Engine::Model(model) if is_quick(model) => timed()?,
+            Engine::Model(model) if self.is_quick(model, size) => timed()?,
             _ => self.lane.run(deadline, timed).await?,
         })
     }

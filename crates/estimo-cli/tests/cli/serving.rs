@@ -207,3 +207,25 @@ fn a_server_that_cannot_work_does_not_start() {
     refuses("job --tls-cert empty --tls-key empty", &["private key"]);
     world.run(&format!("serve job --listen {}", taken.address)).refused(&["cannot listen"]);
 }
+
+#[test]
+fn requests_that_arrive_together_get_the_answers_that_they_get_alone() {
+    let columns = "{age: {type: numeric, normalize: true}, job: {type: vocabulary}, jobs: {type: embedding, source: job, dimension: 5}}";
+    let model = "{type: dnn_linear_combined_regressor, linear_feature_columns: [job], dnn_feature_columns: [age, jobs], dnn_hidden_units: [33, 7]}";
+    let world = World::of_people(&format!("label: income\ncolumns: {columns}\nmodel: {model}"), 200);
+    world.train("job", "").done();
+    let server = Server::start(&world, "job --threads 1");
+    let body = |at: usize| {
+        let (age, job) = (if at == 40 { json!("old") } else { json!(at) }, ["cook", "pilot", "?"][at % 3]);
+        json!({"instances": [{"age": age, "job": job}]}).to_string()
+    };
+    let alone = Vec::from_iter((0..80).map(|at| server.send(PREDICT, &body(at))));
+    assert!(alone[0].0 == 200 && alone[40].0 == 400 && alone[0] != alone[1]);
+    for _ in 0..10 {
+        let mut streams = Vec::from_iter((0..80).map(|at| server.begin(PREDICT, "", body(at).len())));
+        for (at, stream) in streams.iter_mut().enumerate() {
+            std::io::Write::write_all(stream, body(at).as_bytes()).unwrap();
+        }
+        assert_eq!(Vec::from_iter(streams.into_iter().map(reply)), alone);
+    }
+}

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use estimo::serving::{tensor_of_json, with_plain_numbers, write_tensor};
+use estimo::serving::{Servable, tensor_of_json, with_plain_numbers, write_tensor};
 use estimo_error::quoted;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -71,6 +71,28 @@ fn wrapped(name: &str, write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     out
 }
 
+/// That of a request which has one, and asks for nothing else.
+pub fn lone_instance(body: &[u8]) -> Option<&[u8]> {
+    match serde_json::from_slice(body).ok()? {
+        Request { instances: Some(List(instances)), signature_name, inputs: None, .. }
+            if signature_name.as_deref().is_none_or(|name| name == "serving_default") =>
+        {
+            instances.into_iter().exactly_one().ok()
+        }
+        _ => None,
+    }
+}
+
+/// From a line for each instance.
+pub fn predictions(model: &Servable, api: Api, signature: &str, lines: &[u8]) -> Outcome<Vec<u8>> {
+    // In TensorFlow Serving, a lone output loses its name.
+    let lone = model.definition(signature)?.1.outputs.keys().exactly_one().ok().filter(|_| api == Api::Rest);
+    let [before, after] = lone.map_or([0, 0], |name| [Value::from(&**name).to_string().len() + 2, 1]);
+    Ok(wrapped("predictions", |out| {
+        write_list(out, each_line(lines).map(|line| &line[before..line.len() - after]))
+    }))
+}
+
 pub fn answer(call: Call, api: Api, method: Option<Method>, body: &[u8]) -> Outcome<Vec<u8>> {
     let plain;
     let request: Request = match serde_json::from_slice(body) {
@@ -89,17 +111,7 @@ pub fn answer(call: Call, api: Api, method: Option<Method>, body: &[u8]) -> Outc
                 call.limits.check_instances(instances.len())?;
                 routine.predict(body).map(|answer| wrapped("predictions", |out| out.extend(answer)))
             }
-            Engine::Model(model) => {
-                let (lines, outputs) =
-                    (call.rows(signature, &instances)?, &model.definition(signature)?.1.outputs);
-                // In TensorFlow Serving, a lone output loses its name.
-                let lone = outputs.keys().exactly_one().ok().filter(|_| api == Api::Rest);
-                let [before, after] =
-                    lone.map_or([0, 0], |name| [Value::from(&**name).to_string().len() + 2, 1]);
-                Ok(wrapped("predictions", |out| {
-                    write_list(out, each_line(&lines).map(|line| &line[before..line.len() - after]))
-                }))
-            }
+            Engine::Model(model) => predictions(model, api, signature, &call.rows(signature, &instances)?),
         },
         (None, None, Some(inputs), _) => {
             let outputs = by_columns(call, signature, inputs)?;

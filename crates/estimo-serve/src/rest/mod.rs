@@ -1,6 +1,6 @@
 //! The routes of TensorFlow Serving's REST API and of ML Engine's online prediction.
 
-pub mod bodies;
+mod bodies;
 mod descriptions;
 
 use std::sync::Arc;
@@ -16,9 +16,11 @@ use estimo_error::quoted;
 use serde_json::json;
 
 use crate::Server;
+use crate::admission::Room;
 use crate::catalog::{Choice, Model};
 use crate::fault::{Api, Fault, Outcome, json_response};
 use crate::inference::Method;
+use crate::version::Version;
 
 fn no_route(request: &Request) -> Fault {
     Fault::new(404, format!("there is no route {}; /openapi.json lists them", quoted(request.uri().path())))
@@ -127,8 +129,21 @@ async fn answer(
         )));
     }
     let body = server.room.read(request.into_body()).await?;
-    model
-        .choose(choice)?
-        .run(&server.room, body, move |call, body| bodies::answer(call, api, method, &body))
-        .await
+    infer(&server.room, model.choose(choice)?, api, method, body).await
+}
+
+/// With no `method`, it predicts.
+pub async fn infer(
+    room: &Room,
+    version: &Arc<Version>,
+    api: Api,
+    method: Option<Method>,
+    body: Bytes,
+) -> Outcome<Bytes> {
+    if method.is_none()
+        && let Some(line) = version.gather(&body, bodies::lone_instance).await
+    {
+        return bodies::predictions(version.model()?, api, "", &line).map(Bytes::from);
+    }
+    version.run(room, body, move |call, body| bodies::answer(call, api, method, &body)).await
 }

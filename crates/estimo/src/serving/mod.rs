@@ -216,6 +216,11 @@ impl Entry {
         faults.first.map_or(Ok(lines), Err)
     }
 
+    /// Whether an instance gets the same answer whatever is in its batch. A graph may mix its rows.
+    pub fn keeps_rows_apart(&self) -> bool {
+        self.fused.as_ref().is_some_and(|fused| !fused.takes_strings)
+    }
+
     fn vocabularies(&self) -> &[(String, Tensor)] {
         self.graph.as_ref().map_or(&[], |graph| &graph.signature().vocabularies)
     }
