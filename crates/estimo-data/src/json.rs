@@ -175,6 +175,10 @@ fn push_member(members: &Members, field: &Field, text: &mut Vec<u8>, spans: &mut
         }
         let hint = match nearest(&field.name, members.0.iter().map(|(name, _)| &**name)) {
             Some(name) => format!("the instance has {}; for a missing value, give null", quoted(name)),
+            None if members.0.iter().any(|(name, _)| &**name == "instances") => {
+                "this is a whole request; give it as --json-request, or put one instance on each line"
+                    .to_owned()
+            }
             None => "every field must be there; for a missing value, give null".to_owned(),
         };
         return Err(Error::data("the instance does not have this field").with_hint(hint));

@@ -129,6 +129,16 @@ fn likeliest_header<'a>(readings: &[&'a Reading], schema: &Schema) -> Option<(Pl
     best.map(|(place, (found, ..))| (place, found == schema.fields.len()))
 }
 
+/// A header with a misspelt name must not pass for a row, or the rest would be bound by position.
+fn has_most_names(cells: &[String], options: &TextOptions, schema: &Schema) -> bool {
+    let own = Names::new(cells);
+    let is_most = |names: Vec<&String>| {
+        names.iter().filter(|name| own.has(name)).count() >= names.len().div_ceil(2).max(2)
+    };
+    is_most(options.names.iter().flatten().collect())
+        || is_most(schema.fields.iter().map(|field| &field.name).collect())
+}
+
 /// The row that has as many cells as `names`, with or without the spare ones, and the names that it has.
 fn fit_names<'a>(
     readings: &[&'a Reading],
@@ -176,7 +186,8 @@ impl Table {
         let by_looks = (evenest, if options.has_no_title { 0 } else { evenest.first_full_row() });
 
         let cells = |(reading, at): Place| reading.rows[at].cells.clone();
-        let header = likeliest_header(&readings, schema);
+        let header = likeliest_header(&readings, schema)
+            .map(|(place, is_whole)| (place, is_whole || has_most_names(&cells(place), options, schema)));
         let (first, names, has_header) = match (&options.names, options.header, header) {
             (_, Header::Numbered, _) => {
                 (by_looks, (1..=cells(by_looks).len()).map(|number| format!("c{number}")).collect(), false)
