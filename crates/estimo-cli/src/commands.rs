@@ -17,11 +17,12 @@ use crate::status::Status;
 use crate::{platform, text};
 
 pub fn run(
-    command: Command,
+    mut command: Command,
     own_command: &[std::ffi::OsString],
     status: &Status,
     out: &mut dyn Write,
 ) -> Result<()> {
+    command.models().into_iter().for_each(|path| platform::find_model(path, status));
     match command {
         Command::Init(arguments) => init(arguments, status, out),
         Command::Inspect(Inspect { path, rows: Some(rows), input_files, json }) => {

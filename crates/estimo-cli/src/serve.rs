@@ -21,13 +21,13 @@ const GRPC_PORT: u16 = 8500;
 pub struct Serve {
     /// What `predict` takes, or NAME=MODEL. New versions in an export base, and a job's new checkpoints, are swapped in
     #[arg(value_name = "MODEL")]
-    models: Vec<PathBuf>,
+    pub models: Vec<PathBuf>,
     /// The name of a lone model [default: that of its folder]
     #[arg(long, visible_alias = "model_name", value_name = "NAME")]
     model_name: Option<String>,
     /// As MODEL, with the default name `default`
     #[arg(long = "model_base_path", alias = "model-base-path", value_name = "MODEL")]
-    model_base_path: Option<PathBuf>,
+    pub model_base_path: Option<PathBuf>,
     /// Models, versions and labels in TensorFlow Serving's format. Changes to it are taken up
     #[arg(
         long = "model_config_file",

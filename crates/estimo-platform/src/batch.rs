@@ -60,7 +60,7 @@ impl Platform {
         self.place("outputPath", output)?;
         let patterns =
             inputs.iter().map(|place| self.place("inputPaths", place)).collect::<Result<Vec<_>>>()?;
-        self.storage.expand(&patterns).map_err(|cause| self.as_callers(&cause))?;
+        self.storage.expand(&patterns).map_err(|cause| self.as_callers(&Error::spec(cause.message())))?;
 
         let (mut args, mut copy) = (vec![format!("--output-path={output}")], None);
         match ["modelName", "versionName", "uri"].map(|key| input[key].as_str()) {

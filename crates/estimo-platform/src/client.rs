@@ -1,6 +1,8 @@
 //! A client of the platform, for the commands that gcloud has too.
 
+use std::net::TcpStream;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use estimo::{Error, ErrorKind, Result};
 use estimo_jobs::http;
@@ -9,6 +11,17 @@ use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
 use crate::{URL_FILE, default_state_folder, read_token};
+
+const WAIT_FOR_START: Duration = Duration::from_secs(3);
+
+/// A script may have started the platform a moment ago, in the background.
+fn wait_for_start(state: &Path) {
+    let (began, url) = (Instant::now(), || std::fs::read_to_string(state.join(URL_FILE)).unwrap_or_default());
+    while TcpStream::connect(url().trim_start_matches("http://")).is_err() && began.elapsed() < WAIT_FOR_START
+    {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
 
 pub struct Client {
     url: Url,
@@ -23,6 +36,9 @@ impl Client {
     pub fn find() -> Result<Self> {
         let (state, variable) =
             (default_state_folder(), |name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+        if variable("ESTIMO_URL").is_none() {
+            wait_for_start(&state);
+        }
         let own = std::fs::read_to_string(state.join(URL_FILE)).ok();
         let text = variable("ESTIMO_URL").or(own.clone()).ok_or_else(|| {
             Error::new(ErrorKind::Io, format!("no platform has run in {}", state.display()))

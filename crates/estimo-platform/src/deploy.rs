@@ -225,10 +225,15 @@ impl Platform {
         let (store, version) =
             (self.store(), Version { resource, folder: unique_name(8)?, has_loaded: false });
         store.model(model)?;
-        if store.get::<Version>(&versions_of(model), &name)?.is_some() {
+        if let Some(taken) = store.get::<Version>(&versions_of(model), &name)? {
+            let advice = if taken.resource["state"] == "FAILED" {
+                ", which failed; delete it to use its name again"
+            } else {
+                ""
+            };
             return Err(Fault::new(
                 409,
-                format!("the model {} has a version {} already", quoted(model), quoted(&name)),
+                format!("the model {} has a version {} already{advice}", quoted(model), quoted(&name)),
             ));
         }
         store.at_once(|| {

@@ -149,8 +149,12 @@ fn plain(value: &Value, kind: Kind, place: &str) -> Result<Value> {
                 .filter(|(_, member)| !member.is_null())
             {
                 let unknown = || {
-                    Error::spec(format!("`{place}` has no key {}", quoted(key)))
-                        .with_hint(offer(key, keys.iter().map(|(name, _)| *name)))
+                    let holds_it = |kind: &Kind| matches!(kind, Object(inner) if inner.iter().any(|(name, _)| folded(name) == folded(key)));
+                    let hint = match keys.iter().find(|(_, kind)| holds_it(kind)) {
+                        Some((owner, _)) => format!("it belongs under `{owner}`"),
+                        None => offer(key, keys.iter().map(|(name, _)| *name)),
+                    };
+                    Error::spec(format!("`{place}` has no key {}", quoted(key))).with_hint(hint)
                 };
                 let (name, kind) =
                     keys.iter().find(|(name, _)| folded(name) == folded(key)).ok_or_else(unknown)?;

@@ -149,6 +149,27 @@ pub fn check_keys(study: &Study, mut spec: Spec) -> Result<()> {
     })
 }
 
+/// Refuses a flag of `estimo train` that would replace what a trial is to try.
+pub fn check_flags(study: &Study, args: &[String]) -> Result<()> {
+    let replaced = |flag: &str| match flag {
+        "--epochs" | "--num-epochs" | "--train-steps" => &["train.epochs", "train.max_steps"][..],
+        "--batch-size" => &["train.batch_size"],
+        "--seed" => &["train.seed"],
+        "--train-files" => &["input.train_files"],
+        _ => &[],
+    };
+    for flag in args.iter().filter_map(|word| word.split('=').next()) {
+        if let Some(tuned) = study.parameters.iter().find(|one| replaced(flag).contains(&one.name.as_str())) {
+            return Err(Error::spec(format!(
+                "{flag} would replace the hyperparameter {} in every trial",
+                quoted(&tuned.name)
+            ))
+            .with_hint("remove one of the two"));
+        }
+    }
+    Ok(())
+}
+
 /// Adds a study's part to a `trainingOutput`.
 pub fn show(study: &Study, trials: &[Trial], output: &mut Value) {
     let metric =

@@ -121,6 +121,18 @@ impl Platform {
         Ok(Program::Packages { module: module.to_owned(), archives, runtime })
     }
 
+    /// A trial would resume the model of another study's, and report that model's score for its own values.
+    fn check_trial_folders(&self, study: &Study, place: &str) -> Result<()> {
+        let is_trials = |name: &&String| name.parse().is_ok_and(|id| (1..=study.trials).contains(&id));
+        match self.storage.list(&self.place("jobDir", place)?)?.iter().find(is_trials) {
+            Some(id) => Err(Error::spec(format!("{} holds trial {id} of another study", quoted(place)))
+                .with_hint(
+                    "give a new --job-dir; `resumePreviousJobId` lets a study learn from an earlier one",
+                )),
+            None => Ok(()),
+        }
+    }
+
     fn training_work(&self, id: &str, input: &Value, folder: &JobFolder) -> Outcome<Work> {
         let (wishes, job_dir) = (wishes(input)?, input["jobDir"].as_str().map(String::from));
         job_dir.iter().try_for_each(|place| self.place("jobDir", place).map(drop))?;
@@ -141,7 +153,11 @@ impl Platform {
         if let (Some(study), Program::Spec { file, folder }) = (&study, &program) {
             let mut spec = estimo::Spec::from_file(file)?;
             spec.relative_to(self.settings.buckets.translate(folder, None));
-            study::check_keys(study, spec)?;
+            study::check_keys(study, spec)
+                .and_then(|()| study::check_flags(study, &texts(&input["args"])))?;
+        }
+        if let (Some(study), Some(place)) = (&study, &job_dir) {
+            self.check_trial_folders(study, place)?;
         }
         Ok(Work { program, args: texts(&input["args"]), job_dir, wishes, study })
     }

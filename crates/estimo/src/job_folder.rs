@@ -166,7 +166,7 @@ impl JobFolder {
     pub fn no_model(&self) -> Error {
         let path = estimo_error::resolved(&self.path);
         Error::model(format!("{} holds no trained model: it has no checkpoint", path.display()))
-            .with_hint("give the folder that `estimo train` had as its --job-dir")
+            .with_hint("give the folder that `estimo train` had as its --job-dir; that of a study's trial N is JOB_DIR/N")
     }
 
     pub fn prefix(&self, step: u64) -> PathBuf {

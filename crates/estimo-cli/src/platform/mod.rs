@@ -87,6 +87,20 @@ fn whole(path: &Path) -> String {
     resolved(path).to_string_lossy().into_owned()
 }
 
+/// A `gs://` model that the default state folder's buckets hold is read there. Any other is in the real store.
+pub fn find_model(path: &mut PathBuf, status: &Status) {
+    let held = |place: &str| {
+        let (bucket, name) = estimo_jobs::split_url(place).filter(|(_, name)| !name.is_empty())?;
+        let settings =
+            estimo_platform::Settings::read(&estimo_platform::default_state_folder(), None, None).ok()?;
+        settings.buckets.path(bucket, name).ok().filter(|own| own.exists())
+    };
+    if let Some(own) = path.to_str().and_then(held) {
+        status.say(&format!("{} is the platform's, in {}", path.display(), own.display()));
+        *path = own;
+    }
+}
+
 pub fn run(arguments: Platform, own_command: &[OsString], status: &Status) -> Result<()> {
     let (folder, status) =
         (arguments.state_dir.unwrap_or_else(estimo_platform::default_state_folder), status.clone());

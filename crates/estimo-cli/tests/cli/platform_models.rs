@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::platform::{reach, submit, world};
 use crate::server::{Server, wait_until};
-use crate::world::{World, assert_alike, json_lines, repository};
+use crate::world::{Ran, World, assert_alike, json_lines, repository};
 
 const MODEL: &str = "/v1/projects/p/models/people";
 const INSTANCES: &str = "{\"age\": 30, \"job\": \"cook\"}\r\n\r\n{\"age\": 60, \"job\": \"pilot\"}\r\n";
@@ -60,6 +60,32 @@ fn a_version_keeps_its_own_copy_and_serves_again_after_a_kill() {
 }
 
 #[test]
+fn local_commands_find_a_model_in_the_platforms_buckets() {
+    let world = world("");
+    world.write("in.json", INSTANCES);
+    world.run("local train --spec spec.yaml --job-dir gs://out/one").done();
+    // Should the model be looked for in the real store, the request stays on this machine.
+    let run = |line: &str| Ran::of(world.command(line).env("STORAGE_EMULATOR_HOST", "127.0.0.1:1"));
+    assert_eq!(
+        run("ai-platform local predict --model-dir gs://out/one/export --json-instances in.json")
+            .logs(&["the platform's"])
+            .lines(),
+        run("predict state/buckets/out/one --json-instances in.json").lines()
+    );
+}
+
+#[test]
+fn a_client_waits_for_a_platform_that_is_starting() {
+    let world = world("");
+    std::thread::scope(|scope| {
+        let client = scope.spawn(|| world.run("models create people"));
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        let _platform = Server::platform(&world);
+        client.join().unwrap().done();
+    });
+}
+
+#[test]
 fn a_version_that_cannot_load_fails_with_the_cause() {
     let world = world("");
     world.write("state/buckets/bad/model/saved_model.pb", "not a graph");
@@ -79,6 +105,7 @@ fn a_version_that_cannot_load_fails_with_the_cause() {
         world.run("versions list --model people --format value(state)").done().out,
         "FAILED\nFAILED\n"
     );
+    world.run("versions create v1 --model people --origin gs://bad/model").refused(&["failed; delete it"]);
     world.run("versions set-default v1 --model people").refused(&["did not load"]);
     platform.refuses(&format!("POST {MODEL}/versions/v1:predict"), "{}", 400, &["saved_model.pb"]);
     assert!(world.snapshot("state/versions").is_empty() && platform.get(MODEL)["defaultVersion"].is_null());
@@ -168,6 +195,9 @@ fn batch_prediction_keeps_keys_and_counts_bad_rows() {
 
     let line = "jobs submit prediction bad --model people --output-path gs://out/bad --input-paths";
     world.run(&format!("{line} gs://in/none*")).refused(&["gs://in/none*"]);
+    world.write("misspelt.csv", world.read("train.csv").replacen("job", "jobb", 1));
+    world.run(&format!("{} misspelt.csv", line.replace("bad", "misspelt"))).done();
+    assert!(reach(&platform, "misspelt", "FAILED")["errorMessage"].as_str().unwrap().contains("`jobb`"));
     world.run(&format!("{line} gs://in/bad.csv")).done();
     assert!(reach(&platform, "bad", "FAILED")["errorMessage"].as_str().unwrap().contains("every row is bad"));
 }

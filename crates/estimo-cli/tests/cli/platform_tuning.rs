@@ -47,6 +47,10 @@ fn each_trial_of_a_grid_trains_as_the_command_would_in_its_own_folder() {
             direct["metrics"]["loss"].as_f64().unwrap() as f32
         );
     }
+    tune(&world, "short", &study, "--train-steps=5").refused(&["--train-steps", "`train.epochs`"]);
+    world
+        .run("jobs submit training again --spec spec.yaml --job-dir grid --config config.yaml")
+        .refused(&["of another study"]);
 }
 
 #[test]

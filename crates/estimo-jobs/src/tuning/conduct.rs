@@ -19,7 +19,8 @@ use crate::supervise::Run;
 use crate::{Order, Program, State, Status};
 
 const TICK: Duration = Duration::from_millis(100);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
+const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
 /// With no `maxFailedTrials`, a study gives up if so many fail before any succeeds.
 const FAILURES_AT_START: usize = 5;
 
@@ -255,7 +256,7 @@ impl Run<'_> {
                         Ordering::Relaxed,
                     );
                 }
-                if (has_room || reported_at.elapsed() >= 2 * BETWEEN_LOOKS) && reported != self.status {
+                if (has_room || reported_at.elapsed() >= BETWEEN_REPORTS) && reported != self.status {
                     (self.report)(&self.status);
                     (reported, reported_at) = (self.status.clone(), Instant::now());
                 }

@@ -23,7 +23,8 @@ use crate::job_folder::JobFolder;
 use crate::{Context, Evaluation, Progress};
 
 const REPORT_EVERY: Duration = Duration::from_millis(100);
-const FLUSH_EVERY: Duration = Duration::from_secs(2);
+/// A study stops a trial by its events.
+const FLUSH_EVERY: Duration = Duration::from_millis(200);
 /// Training waits for each request.
 const FLUSH_TO_BUCKET_EVERY: Duration = Duration::from_secs(30);
 
@@ -138,8 +139,10 @@ impl<'a, M: Trainee> Run<'a, M> {
             watch.without(|| self.evaluate_on_schedule())?;
         }
         if self.is_done() {
-            context
-                .note(format!("nothing is left to train: the model is at step {}", self.state.global_step));
+            context.note(format!(
+                "nothing is left to train: the model is at step {}; a new model needs a new job folder",
+                self.state.global_step
+            ));
         } else if let (Team::Leads(chief), Some(tables)) = (self.setup.team, self.setup.tables) {
             self.lead(chief, tables, &mut watch)?;
         } else {
