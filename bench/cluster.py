@@ -89,17 +89,24 @@ def peak_mb(process: Process) -> float:
     return int(found[1]) * 1024 / 1e6 if found else 0.0
 
 
-def memory(trainer: Trainer) -> None:
+def cpu_seconds(process: Process) -> float:
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def shards(trainer: Trainer) -> None:
     with trainer.start(["chief", "ps", "ps", "ps", "ps"]) as processes:
         peaks = [0.0] * len(processes)
         while processes[0].poll() is None:
             peaks = [max(peak, peak_mb(process)) for peak, process in zip(peaks, processes, strict=True)]
             time.sleep(0.05)
-        report(processes[0])
+        chief = report(processes[0])
+        busy = sum(map(cpu_seconds, processes[1:])) / chief["global_step"]
     tables = sum(path.stat().st_size for path in trainer.job.glob("model.ckpt-*.data-*")) / 1e6
     print(
         f"  four shards of {tables:.0f} MB: a server peaks at {max(peaks[1:]):.0f} MB, the chief at {peaks[0]:.0f} MB"
     )
+    print(f"  the servers together spend {1000 * busy:.1f} ms of a core on a step, with starting and saving")
 
 
 def compare(options: argparse.Namespace, work: Path, name: str, arguments: list[str]) -> None:
@@ -139,5 +146,5 @@ def compare(options: argparse.Namespace, work: Path, name: str, arguments: list[
         one_rate, two_rate = map(max, zip(*rounds, strict=True))
         gain = f"{two_rate / one_rate:.2f}x   1.5x {verdict(two_rate >= 1.5 * one_rate)}"
         print(f"  on a core each, two workers {two_rate:,.0f}/s and one process {one_rate:,.0f}: {gain}")
-        memory(trainer)
+        shards(trainer)
     shutil.rmtree(trainer.job)
