@@ -188,7 +188,8 @@ def on_ray_with_an_object_store_trials_run_and_prediction_is_split(ray, store, s
     train(
         platform,
         "study",
-        cluster(worker=1) | {
+        cluster(worker=1)
+        | {
             "hyperparameters": {
                 "hyperparameterMetricTag": "auc",
                 "maxTrials": 2,
