@@ -12,6 +12,9 @@ from pathlib import Path
 
 import pytest
 
+# Some tests move HOME, and must still find the environments that are installed.
+os.environ.setdefault("REFERENCE_ENVS", str(Path.home() / ".cache" / "reference-envs"))
+
 
 def attempt(folder, *words, **options):
     command = [os.environ["ESTIMO"], *map(str, words)]
