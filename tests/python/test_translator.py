@@ -17,9 +17,10 @@ def test_it_translates_and_its_bleu_is_sacrebleus(tmp_path):
         "target": [" ".join(map(WORDS.get, words)) for words in sentences],
     }
     test = {name: lines[:100] for name, lines in rows.items()}
-    translator = estimo.Translator(tmp_path, layers=1, width=32, heads=2, optimizer=estimo.optimizers.Adam(0.005))
+    optimizer = estimo.optimizers.Adam(estimo.optimizers.CosineDecay(0.005, 900))
+    translator = estimo.Translator(tmp_path, layers=1, width=32, heads=2, optimizer=optimizer)
     scores = []
-    for steps in (100, 500):
+    for steps in (100, 800):
         translator.train(rows, steps=steps, batch_size=32)
         lines = [answer["translation"] for answer in translator.predict({"source": test["source"]})]
         scores.append(sacrebleu.corpus_bleu(lines, [test["target"]]).score)

@@ -130,6 +130,9 @@ def test_a_routine_is_deployed_from_another_machine_and_gets_no_token(platform):
     ]
     platform.estimo("models", "create", "scaled", **remote)
     platform.estimo("versions", "create", "v1", "--model", "scaled", "--origin", "model", *flags, **remote)
+    # Installing it again would now fail.
+    [archive] = platform.state.glob("versions/*/packages/0/*")
+    archive.write_text("spoiled")
     platform.restart()
     answer = platform.estimo("predict", "--model", "scaled", "--json-instances", "in.json")
     assert json.loads(answer)[0] == 15 and platform.token not in answer

@@ -98,6 +98,29 @@ def test_an_endless_evaluation_gets_a_warning_with_its_stack(start_platform):
     )
 
 
+def test_an_endless_evaluation_in_the_evaluator(start_platform):
+    platform = start_platform(stall_seconds=5)
+    code = """import sys, tensorflow as tf
+def rows(): return {"x": tf.ones([1, 1])}, tf.ones([1, 1])
+model = tf.estimator.LinearRegressor([tf.feature_column.numeric_column("x")], sys.argv[-1], optimizer="SGD")
+endless = tf.estimator.EvalSpec(rows, None, throttle_secs=1, start_delay_secs=0)
+tf.estimator.train_and_evaluate(model, tf.estimator.TrainSpec(rows, 2), endless)"""
+    platform.submit("case", platform.package(code), config=cluster(parameterServer=1, evaluator=1))
+    assert_has(stall(platform, "still in `evaluate`"), "evaluator-replica-0 may be stuck")
+
+
+def test_a_wait_for_a_peer_is_no_progress(start_platform):
+    platform = start_platform(stall_seconds=25)
+    code = """import json, os, sys, time
+if json.loads(os.environ["TF_CONFIG"])["task"]["type"] == "ps": time.sleep(600)
+import tensorflow as tf
+def rows(): return {"x": tf.ones([1, 1])}, tf.ones([1, 1])
+model = tf.estimator.LinearRegressor([tf.feature_column.numeric_column("x")], sys.argv[-1])
+tf.estimator.train_and_evaluate(model, tf.estimator.TrainSpec(rows, 2), tf.estimator.EvalSpec(rows))"""
+    platform.submit("case", platform.package(code), "--runtime-version", "1.15", config=cluster(parameterServer=1))
+    assert_has(stall(platform, "waiting for the other tasks"), "still waiting for response")
+
+
 @pytest.mark.parametrize("version", ["1.15", "1.4"])
 def test_queue_runners_that_were_never_started(start_platform, version):
     platform = start_platform(stall_seconds=3)
@@ -152,6 +175,7 @@ def test_any_idiom_of_python_2(platform):
         assert_has(message, "this is Python 2 code", f": {code.splitlines()[-1]}\nFix: ")
 
 
+GRAPH = "import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior(); x = tf.placeholder('float', [2], 'x')\n"
 OTHERS = {
     "import ctypes\nctypes.string_at(0)": ["SIGSEGV", "Memory was not the cause", "task.py:2: ctypes.string_at(0)"],
     "import os\nos.kill(os.getpid(), 4)": ["SIGILL", "instruction", "AVX", "task.py:2"],
@@ -163,6 +187,15 @@ OTHERS = {
     "import no_such_thing": ["`no_such_thing` is not installed", "install_requires"],
     "open('gs://b/file')": ["gs://", "as an argument"],
     "import tensorflow as tf\ntf.placeholder(tf.float32)": ["`placeholder`", "compat.v1"],
+    "import tensorflow as tf\ntf.train.exponential_decay": ["`exponential_decay`", "compat.v1"],
+    "import tensorflow.examples.tutorials": ["no module `tensorflow.examples`", "--runtime-version"],
+    f"{GRAPH}tf.Session().run(x + 1)": ["placeholder `x` was not fed"],
+    f"{GRAPH}tf.Session().run(x, {{x: [1, 2, 3]}})": ["declared as (2,), but was fed (3,)"],
+    f"{GRAPH}a, s = tf.Variable(1), tf.Session(); s.run(a.initializer); path = tf.train.Saver().save(s, './m')\n"
+    "tf.Variable(2); tf.train.Saver().restore(s, path)": ["of another model", "--job-dir"],
+    "import subprocess\nsubprocess.run(['no-gsutil', 'cp'])": ["another program", "`no-gsutil`", "task.py:2"],
+    "import ctypes, absl.app\nabsl.app.run(lambda _: ctypes.string_at(0))": ["SIGSEGV", "Your line: trainer/task.py:2"],
+    "import ctypes\nprint('No module named optional')\nctypes.string_at(0)": ["SIGSEGV", "Memory was not the cause"],
 }
 
 
@@ -176,6 +209,11 @@ def test_other_known_failures(platform, code):
     [
         "raise KeyError('mine')",
         "x = (1,",
+        "x = dict(a=0.001, b=1e-05 c=3)",
+        "def f(a=g(b, c)) pass",
+        "raise ValueError('Column age not found.')",
+        "import tensorflow as tf\ntf.no_such_name",
+        "print('failed call to cuInit: CUDA_ERROR_NOT_INITIALIZED')\nraise KeyError('mine')",
         "[1][0.5]",
         "import traceback\ntry: xrange\nexcept Exception: traceback.print_exc()\nraise KeyError('mine')",
         "print('last words'); raise SystemExit(3)",

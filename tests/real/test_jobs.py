@@ -3,10 +3,11 @@
 import io
 import json
 import subprocess
+import sys
 import tarfile
 
 import pytest
-from conftest import installed
+from conftest import attempt, installed
 from jobs import CORPUS, cluster, is_gone, wait_until
 
 CENSUS, PADDLE = CORPUS / "tensorflow/trainers/census/trainer", CORPUS / "paddle/trainers"
@@ -193,3 +194,19 @@ def test_a_wheel_is_a_package(platform):
         "jobs", "submit", "training", "wheel", "--packages", *folder.glob("dist/*.whl"), "--module-name", "trainer.task"
     )
     assert "from a wheel" in platform.log("wheel")
+
+
+def test_a_trainer_writes_in_its_job_dir_at_once_and_its_setup_reads_its_neighbours(platform):
+    setup = "from setuptools import setup; setup(name='t', packages=['trainer'], version=open('about/version').read())"
+    code = "import sys\nopen(sys.argv[-1] + '/model.pkl', 'w')"
+    platform.submit("plain", platform.package(code, **{"setup.py": setup, "about/version": "4.2"}))
+    assert platform.succeeded("plain")["trainingOutput"]["ranWith"]["packages"]["t"] == "4.2"
+    assert (platform.buckets / "out/plain/model.pkl").exists()
+
+
+def test_local_train_takes_what_gcloud_takes(platform):
+    package = platform.package("print('it ran')")
+    (package / "__init__.py").unlink()
+    words = ["ml-engine", "local", "train", "--module-name", "trainer.task", "--worker-count", 3]
+    done = attempt(package, *words, "--python", sys.executable, env=platform.variables)
+    assert done.stdout == "it ran\n" and "ignored without --distributed" in done.stderr, done.stderr

@@ -11,7 +11,7 @@ import urllib.request
 import pytest
 import seaweed
 from conftest import installed
-from jobs import CORPUS, ROOT, cluster, wait_until
+from jobs import CORPUS, ROOT, cluster, is_gone, wait_until
 
 INSIDE = "ESTIMO_TEST_NAMESPACE"
 HEAD, OTHER, DASHBOARD = "10.77.0.1", "10.77.0.2", "http://127.0.0.1:8265"
@@ -84,12 +84,14 @@ class Cluster:
     def add_other(self):
         self.add(OTHER, f"--address={HEAD}:6379", "--dashboard-agent-listen-port=0")
 
-    def kill_other(self):
-        """With all that it has started, as when its machine fails."""
-        table = [line.split() for line in subprocess.check_output(["ps", "-Ao", "pid=,ppid="], text=True).splitlines()]
-        doomed = [self.nodes[-1].pid]
+    def kill_other(self, name=""):
+        """With all that it has started, as when its machine fails, or only the processes of this name."""
+        listing = subprocess.check_output(["ps", "-Ao", "pid=,ppid=,comm="], text=True)
+        table, doomed = [line.split() for line in listing.splitlines()], [self.nodes[-1].pid]
         for parent in doomed:
-            doomed += [int(child) for child, own in table if int(own) == parent]
+            doomed += [int(child) for child, own, *_ in table if int(own) == parent]
+        if name:
+            doomed = [int(process) for process, _, own, *_ in table if int(process) in doomed and own == name]
         for process in doomed:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(process, signal.SIGKILL)
@@ -142,6 +144,15 @@ def on_ray_a_job_outlives_its_platform_and_a_node(ray, platform):
         platform.buckets.glob("out/long/export/*/*/saved_model.pb")
     )
     assert not list((platform.state / "exchange").iterdir())
+
+
+def on_ray_no_trainer_outlives_its_nodes_ray(ray, platform):
+    code = "import os, sys, time\nopen('%s/%d' % (sys.argv[-1], os.getpid()), 'w')\ntime.sleep(600)"
+    platform.submit("idle", platform.package(code), config=cluster(worker=1))
+    first = wait_until(lambda: len(found := list(platform.buckets.glob("out/idle/*"))) == 2 and found, 120)
+    ray.kill_other("raylet")
+    ray.add_other()
+    wait_until(lambda: all(is_gone(file.name) for file in first), 60)
 
 
 def on_ray_tensorflow_trains_across_nodes(platform):

@@ -90,3 +90,16 @@ for folder, value in [(sys.argv[-1], 100.0), (sys.argv[-1] + "/eval", int(sys.ar
 """
     trials = tune(platform, code, "--runtime-version", version, maxTrials=2, maxParallelTrials=2, goal="MINIMIZE")
     assert results(trials) == [("1", "SUCCEEDED", 0.1), ("2", "SUCCEEDED", 0.2)]
+
+
+def test_a_study_does_not_take_the_figures_of_an_earlier_one(platform):
+    code = f"""
+import os, sys
+import tensorflow as tf
+folder, value = sys.argv[2] + "/" + os.environ["CLOUD_ML_TRIAL_ID"], 1.0
+{WRITERS["2.15"]}
+"""
+    tune(platform, code, "--", "--results", "gs://own/place", maxTrials=1)
+    config = {"hyperparameters": {"hyperparameterMetricTag": "score", "params": [LAYERS]}}
+    platform.submit("again", platform.package(code), "--", "--results", "gs://own/place", config=config)
+    assert "own/place/1 holds a trial of another study" in platform.ended("again")["errorMessage"]

@@ -9,7 +9,7 @@ use crate::platform::models::{Group, Models, Operations, Versions};
 
 /// Train, evaluate, export and predict with Estimator's models, and run TensorFlow's and Paddle's.
 #[derive(Parser)]
-#[command(name = "estimo", version)]
+#[command(name = "estimo", version, args_override_self = true)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -101,8 +101,8 @@ pub struct LocalPredict {
     /// Taken for gcloud's sake: the model's files tell which it is
     #[arg(long, value_parser = ["tensorflow", "paddle"], ignore_case = true)]
     pub framework: Option<String>,
-    /// Taken for gcloud's sake: the output is always JSON
-    #[arg(long, value_parser = ["json"])]
+    /// Print the answers as one object
+    #[arg(long, value_parser = ["json"], conflicts_with_all = ["output", "output_format"])]
     pub format: Option<String>,
 
     #[command(flatten)]

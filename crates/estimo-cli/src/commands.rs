@@ -49,11 +49,23 @@ pub fn run(
         Command::Predict(arguments) => {
             predict(&arguments.model.unwrap_or_default(), arguments.options, status, out)
         }
+        Command::Local(Local::Predict(arguments)) if arguments.format.is_some() => {
+            let mut lines = Vec::new();
+            predict(&arguments.model_dir, arguments.options, status, &mut lines)?;
+            print(out, &lines, false, |lines| {
+                format!(
+                    "{{\"predictions\": [\n{}\n]}}\n",
+                    String::from_utf8_lossy(lines).trim_end().replace('\n', ",\n")
+                )
+            })
+        }
         Command::Local(Local::Predict(arguments)) => {
             predict(&arguments.model_dir, arguments.options, status, out)
         }
         Command::Serve(arguments) => crate::serve::run(*arguments, status),
-        Command::Local(Local::Train(arguments)) => platform::local::train_here(*arguments, own_command),
+        Command::Local(Local::Train(arguments)) => {
+            platform::local::train_here(*arguments, own_command, status)
+        }
         Command::Jobs(command) => platform::jobs::run(command, status, out),
         Command::Models(command) => platform::models::models(command, status, out),
         Command::Versions(command) => platform::models::versions(command, status, out),
@@ -103,21 +115,7 @@ fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
     let context = context(status, arguments.common.threads).stop_on(stop_on_signal());
     let mut spec = Spec::from_file(&arguments.spec)?;
     arguments.relative_to.iter().for_each(|folder| _ = spec.relative_to(folder));
-    for (key, value) in &arguments.common.settings {
-        spec.set(key, value)?;
-    }
-    if arguments.epochs.or(arguments.train_steps).is_some() {
-        spec.set("train.epochs", "null")?.set("train.max_steps", "null")?;
-    }
-    let flags = [
-        ("train.epochs", arguments.epochs),
-        ("train.max_steps", arguments.train_steps),
-        ("train.batch_size", arguments.batch_size),
-        ("train.seed", arguments.seed),
-    ];
-    for (key, value) in flags.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-        spec.set(key, &value.to_string())?;
-    }
+    crate::flags::apply(&arguments, &mut spec)?;
     let trainer = Trainer::new(spec, &arguments.job_dir)
         .train_files(arguments.train_files)
         .eval_files(arguments.eval_files)

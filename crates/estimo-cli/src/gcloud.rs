@@ -15,19 +15,27 @@ const SWITCHES: [&str; 5] =
 /// Drops the words that only gcloud needs. Those after `--` are the trainer's.
 pub fn own_words(words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let all: Vec<OsString> = words.into_iter().collect();
-    let (mut rest, mut own) = (all.iter(), Vec::new());
+    let (mut rest, mut own, mut format, mut has_group) = (all.iter(), Vec::new(), Vec::new(), false);
     own.extend(rest.next().cloned());
     while let Some(word) = rest.next() {
         let text = word.to_str().unwrap_or_default();
         match text.split_once('=').map_or(text, |(flag, _)| flag) {
-            "--" => own.extend([word].into_iter().chain(rest.by_ref()).cloned()),
+            "--" => {
+                own.append(&mut format);
+                own.extend([word].into_iter().chain(rest.by_ref()).cloned());
+            }
+            // Here it belongs to the command that it comes before.
+            flag @ "--format" if own.len() == 1 => format
+                .extend([word].into_iter().chain((flag == text).then(|| rest.next()).flatten()).cloned()),
             flag if SETTINGS.contains(&flag) && flag == text => _ = rest.next(),
             flag if SETTINGS.contains(&flag) || SWITCHES.contains(&flag) => {}
-            group if own.len() == 1 && (GROUPS.contains(&group) || TRACKS.contains(&group)) => {}
+            group if own.len() == 1 && (GROUPS.contains(&group) || TRACKS.contains(&group)) => {
+                has_group = true
+            }
             _ => own.push(word.clone()),
         }
     }
-    let is_gclouds = own.get(1).is_none_or(|command| OWN_TOO.iter().any(|own| command == own))
-        || all.iter().take(3).any(|word| GROUPS.iter().any(|group| word == group));
+    own.append(&mut format);
+    let is_gclouds = has_group || own.get(1).is_none_or(|command| OWN_TOO.iter().any(|own| command == own));
     if is_gclouds { own } else { all }
 }

@@ -82,8 +82,11 @@ fn json_fields(head: &[u8], is_all: bool, schema: &Schema) -> Vec<Field> {
 
 impl OpenFile {
     pub fn new(input: &Input, path: &Path) -> Result<Self> {
+        Self::of_source(input, path, Source::open(&input.storage, path, input.options.encoding)?)
+    }
+
+    fn of_source(input: &Input, path: &Path, source: Source) -> Result<Self> {
         let (Input { storage, format, options, schema, .. }, name) = (input, name_of(path));
-        let source = Source::open(storage, path, options.encoding)?;
         let (mut version, mut spelling, placed) =
             (source.version, options.spelling.for_programs(), |cause: Error| cause.at(&name));
         let (layout, unit, rows) = match (source.content, format) {
@@ -184,6 +187,20 @@ pub struct Chunks {
 impl Chunks {
     pub fn new(input: Input, paths: Vec<PathBuf>) -> Self {
         Self { input, paths: paths.into_iter(), open: None, of_table: None }
+    }
+
+    /// For text in memory, which messages call `name`.
+    pub fn of_text(input: Input, name: &str, text: String) -> Result<Self> {
+        let source = Source {
+            stream: Box::new(Cursor::new(text)),
+            content: Content::Text,
+            is_whole_file: false,
+            version: None,
+        };
+        Ok(Self {
+            open: Some(OpenFile::of_source(&input, name.as_ref(), source)?),
+            ..Self::new(input, Vec::new())
+        })
     }
 
     fn advance(&mut self) -> Result<Option<Chunk>> {

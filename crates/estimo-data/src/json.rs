@@ -131,17 +131,21 @@ pub fn parse_instances(
 }
 
 pub fn parse(instances: &[&[u8]], fields: &[Field], spelling: Spelling, rejects: &mut Rejects) -> Batch {
-    let mut text = Vec::new();
-    let start = |field: &Field| Cells { spans: Vec::new(), offsets: field.split.as_ref().map(|_| vec![0]) };
+    let mut text = Vec::with_capacity(instances.iter().map(|instance| instance.len()).sum::<usize>() / 2);
+    let start = |field: &Field| Cells {
+        spans: Vec::with_capacity(instances.len()),
+        offsets: field.split.as_ref().map(|_| vec![0]),
+    };
     let mut columns: Vec<Cells> = fields.iter().map(start).collect();
     for (row, instance) in instances.iter().enumerate() {
         let plain;
-        let members = match serde_json::from_slice(instance) {
-            Err(_) => {
+        // Checking the whole text once is quicker than checking each name and value.
+        let members = match str::from_utf8(instance).map(serde_json::from_str) {
+            Ok(Ok(members)) => Ok(members),
+            _ => {
                 plain = mended(instance);
                 serde_json::from_slice(&plain)
             }
-            members => members,
         };
         let members = members.unwrap_or_else(|cause| {
             rejects.reject(row, None, invalid(cause));
@@ -207,6 +211,7 @@ fn push_member(members: &Members, field: &Field, text: &mut Vec<u8>, spans: &mut
 /// Calls `push` with the text of each scalar in a value, through any lists.
 fn scalars(value: &RawValue, depth: usize, push: &mut impl FnMut(&str)) -> Result<()> {
     match value.get().as_bytes().first() {
+        Some(b'"') if !value.get().contains('\\') => push(&value.get()[1..value.get().len() - 1]),
         Some(b'"') => push(&serde_json::from_str::<Text>(value.get()).map_err(invalid)?.0),
         Some(b'[') if depth < DEEPEST_LIST => {
             for item in serde_json::from_str::<Vec<&RawValue>>(value.get()).map_err(invalid)? {

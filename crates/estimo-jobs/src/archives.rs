@@ -11,8 +11,8 @@ use itertools::Itertools;
 const MOST_MEMBERS: usize = 200_000;
 const MOST_BYTES: u64 = 8 << 30;
 const BUILD_FILES: [&str; 2] = ["setup.py", "pyproject.toml"];
-/// Of a file beside a `setup.py` that is sent along, such as its README.
-const LARGEST_COMPANION: u64 = 1 << 20;
+/// Of a file or a folder beside a `setup.py` that is sent along, such as its README.
+const LARGEST_COMPANION: u64 = 8 << 20;
 
 fn is_zip(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "whl" || ending == "zip")
@@ -152,10 +152,6 @@ impl Source {
             .ok()
             .filter(|folder| folder.is_dir())
             .ok_or_else(|| Error::io("use the package", path, "there is no such folder"))?;
-        if !folder.join("__init__.py").is_file() {
-            return Err(Error::io("use the package", &folder, "it has no __init__.py")
-                .with_hint("give the folder that holds the module, and add an empty __init__.py to it"));
-        }
         let (parent, name) = (
             folder.parent().unwrap_or(&folder).to_owned(),
             folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -185,21 +181,37 @@ impl Source {
         write().map_err(|cause| Error::io("pack", &self.parent.join(&self.name), cause)).map(|_| path)
     }
 
+    /// The files of something beside `setup.py` that it may read. `None` for what looks like data or like its own output.
+    fn companions(&self, name: PathBuf) -> Option<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        if crate::pattern(r"^\.|^(build|dist)$|\.egg-info$").is_match(&name.to_string_lossy()) {
+            return None;
+        } else if self.parent.join(&name).is_dir() {
+            walk(&self.parent, &name, &mut files).ok()?;
+        } else {
+            files.extend(Some(name).filter(|name| self.parent.join(name).is_file()));
+        }
+        let bytes: u64 =
+            files.iter().flat_map(|file| self.parent.join(file).metadata()).map(|about| about.len()).sum();
+        (bytes <= LARGEST_COMPANION).then_some(files)
+    }
+
     /// An archive for pip if there is a `setup.py`, and then one with every file of the package, which that may leave out.
     pub fn archives(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let own = self.parent.join(&self.name);
+        if !own.join("__init__.py").is_file() {
+            return Err(Error::io("use the package", &own, "it has no __init__.py")
+                .with_hint("give the folder that holds the module, and add an empty __init__.py to it"));
+        }
         let (mut archives, mut files) = (Vec::new(), Vec::new());
         if self.parent.join("setup.py").is_file() {
             for entry in
                 self.parent.read_dir().map_err(|cause| Error::io("list", &self.parent, cause))?.flatten()
             {
-                let (name, path) = (PathBuf::from(entry.file_name()), entry.path());
-                let is_hidden = name.to_string_lossy().starts_with('.');
-                if path.join("__init__.py").is_file() {
-                    walk(&self.parent, &name, &mut files)?;
-                } else if !is_hidden
-                    && path.metadata().is_ok_and(|about| about.is_file() && about.len() <= LARGEST_COMPANION)
-                {
-                    files.push(name);
+                let name = PathBuf::from(entry.file_name());
+                match entry.path().join("__init__.py").is_file() {
+                    true => walk(&self.parent, &name, &mut files)?,
+                    false => files.extend(self.companions(name).unwrap_or_default()),
                 }
             }
             archives.push(self.pack(

@@ -26,9 +26,21 @@ pub fn split_url(url: &str) -> Option<(&str, &str)> {
     url.strip_prefix("gs://").map(|rest| rest.split_once('/').unwrap_or((rest, "")))
 }
 
+/// Whether it is a folder on disk with no file below it. A real bucket has none such.
+pub fn is_hollow(folder: &Path) -> bool {
+    let is_plain_folder = |entry: &std::fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+    folder.read_dir().is_ok_and(|entries| {
+        entries.flatten().all(|entry| is_plain_folder(&entry) && is_hollow(&entry.path()))
+    })
+}
+
 impl Buckets {
     fn root(&self, bucket: &str) -> PathBuf {
         self.mapped.get(bucket).cloned().unwrap_or_else(|| self.folder.join(bucket))
+    }
+
+    pub fn has_real_store(&self) -> bool {
+        self.mapped.values().chain([&self.folder]).any(|root| is_url(root))
     }
 
     /// Refuses a name that could lead out of its bucket.
@@ -102,7 +114,7 @@ impl Buckets {
                 match format!("{folder}{own}") {
                     name if !is_shown(&name) || self.path(bucket, &name).is_err() => {}
                     name if files.binary_search(&own).is_ok() => names.push(name),
-                    name if !is_deep => names.push(name + "/"),
+                    name if !is_deep => names.extend((!is_hollow(&path.join(&own))).then(|| name + "/")),
                     name => waiting.extend((name.matches('/').count() < DEEPEST).then(|| name + "/")),
                 }
             }

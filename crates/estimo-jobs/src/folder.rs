@@ -87,6 +87,11 @@ impl JobFolder {
         read(&self.0.join("order.json"), "order")
     }
 
+    /// `true` unless it is certain that there is none.
+    pub fn may_have_order(&self) -> bool {
+        Storage::default().exists(&self.0.join("order.json")).unwrap_or(true)
+    }
+
     pub fn write_status(&self, status: &Status) -> Result<()> {
         write(&self.0.join("status.json"), "status", status)
     }

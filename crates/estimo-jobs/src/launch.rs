@@ -122,8 +122,12 @@ impl Cluster<'_> {
         let (order, replica, Place { address, prepared }) =
             (self.order, &self.order.replicas[at], &self.places[at]);
         let own_flags = if prepared.python.is_none() { self.own_flags(at) } else { Vec::new() };
-        let has_job_dir = order.args.iter().any(|word| word == "--job-dir" || word.starts_with("--job-dir="));
-        let job_dir = order.job_dir.iter().filter(|_| !has_job_dir).flat_map(|folder| ["--job-dir", folder]);
+
+        let job_dir = order
+            .job_dir
+            .iter()
+            .filter(|_| order.job_dir_argument().is_none())
+            .flat_map(|folder| ["--job-dir", folder]);
         let arguments = order
             .args
             .iter()

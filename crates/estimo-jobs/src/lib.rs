@@ -19,11 +19,12 @@ pub mod ray;
 mod runner;
 mod runtimes;
 mod site;
+mod stillness;
 mod supervise;
 pub mod tuning;
 pub mod usage;
 
-pub use buckets::{Buckets, split_url};
+pub use buckets::{Buckets, is_hollow, split_url};
 pub use folder::{JobFolder, State, Status};
 pub use machine::Capacity;
 pub use order::{Order, Policy, Program, Replica, Role, unique_name};

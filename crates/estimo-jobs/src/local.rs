@@ -74,6 +74,15 @@ impl Site for Local {
     }
 
     fn gather(&mut self, Errand { order, .. }: Errand) -> Result<Vec<Place>, Ending> {
+        // In a real bucket, nobody has to make a folder before writing in it.
+        let job_dir = order.job_dir_argument().or(order.job_dir.as_deref());
+        if let Some(place) =
+            job_dir.filter(|place| self.prepared.python.is_some() && place.starts_with("gs://"))
+        {
+            let folder = self.visible(order, place);
+            std::fs::create_dir_all(&folder)
+                .map_err(|cause| Error::io("create the folder", &folder, cause))?;
+        }
         let open = |at: usize| {
             let port = order.start_port.map_or(0, |first| first.saturating_add(at as u16));
             TcpListener::bind((&*self.host, port)).map_err(|cause| {

@@ -126,12 +126,23 @@ impl Order {
         no eval/ and no export/. Add one with `evaluatorType` and `evaluatorCount: 1`, or --evaluator-count 1";
 
     /// Its `--job-dir` or, failing that, an argument with a like name.
-    pub fn results_folder(&self) -> Option<PathBuf> {
+    pub fn results_place(&self) -> Option<&str> {
         let words = Vec::from_iter(self.args.iter().flat_map(|word| word.splitn(2, '=')));
         let names = crate::pattern(r"^--(job|model|output|out|log|train)[-_]?(dir|path)$");
         let named = || words.windows(2).find(|pair| names.is_match(pair[0])).map(|pair| pair[1]);
-        let folder = PathBuf::from(self.buckets.translate(self.job_dir.as_deref().or_else(named)?, None));
+        self.job_dir.as_deref().or_else(named)
+    }
+
+    /// That place, if it means the same to every process.
+    pub fn results_folder(&self) -> Option<PathBuf> {
+        let folder = PathBuf::from(self.buckets.translate(self.results_place()?, None));
         (folder.is_absolute() || estimo_error::is_url(&folder)).then_some(folder)
+    }
+
+    /// The `--job-dir` that it has among its arguments.
+    pub fn job_dir_argument(&self) -> Option<&str> {
+        let mut words = self.args.iter().flat_map(|word| word.splitn(2, '='));
+        words.find(|word| *word == "--job-dir").and_then(|_| words.next())
     }
 
     pub fn count(&self, role: Role) -> usize {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,13 @@ use crate::log::SERVICE;
 const KEPT_LINES: usize = 80;
 /// A longer line is passed on in parts.
 const LONGEST_LINE: u64 = 32 << 10;
+
+/// What TensorFlow and Paddle say again and again, with the time, while they lack a peer.
+static WAITING: LazyLock<regex::Regex> = LazyLock::new(|| {
+    crate::pattern(
+        "still waiting for response from|Waiting for model to be ready|server not ready, wait|not ready endpoints",
+    )
+});
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
@@ -52,7 +59,7 @@ impl Stream {
 pub struct Printed {
     /// Of standard output, and of standard error.
     pub tails: [VecDeque<String>; 2],
-    /// A line that repeats one of the last few is not counted, since a process that waits often says so again and again.
+    /// Without those that repeat one of the last few, or only say that it waits.
     pub new_lines: u64,
     pub open_streams: usize,
 }
@@ -106,7 +113,8 @@ impl Output {
         (self.sink)(&self.task, stream, line);
         let Printed { tails, new_lines, .. } = &mut *self.printed();
         let tail = &mut tails[usize::from(stream == Stream::Err)];
-        *new_lines += u64::from(!tail.iter().rev().take(3).any(|before| before == line));
+        *new_lines +=
+            u64::from(!tail.iter().rev().take(3).any(|before| before == line) && !WAITING.is_match(line));
         tail.extend(Some(line.to_owned()).filter(|line| !line.trim().is_empty()));
         tail.drain(..tail.len().saturating_sub(KEPT_LINES));
     }

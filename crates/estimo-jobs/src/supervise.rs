@@ -1,17 +1,18 @@
 //! One attempt at a job: its replicas start together, are watched, and end together.
 
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use estimo_error::{Error, Result, human_bytes};
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::diagnosis::{Diagnosis, Memory};
+use crate::diagnosis::{Diagnosis, IDLE_CORES, Memory};
 use crate::launch::Cluster;
 use crate::order::{Order, Program, Role};
 use crate::output::{Output, Sink, say};
 use crate::site::{Ending, Errand, Exit, Handle, Place, Question, Site, Usage};
+use crate::stillness::{Stillness, since_last_change};
 use crate::{State, Status};
 
 const TICK: Duration = Duration::from_millis(25);
@@ -44,23 +45,6 @@ struct Watched {
     cores: f32,
     /// With the time at which it was seen.
     exit: Option<(Exit, Instant)>,
-}
-
-/// How long a job has been without progress.
-struct Stillness {
-    lines: u64,
-    since: Instant,
-    has_warned: bool,
-}
-
-/// Of a folder's files, and of those one level down.
-fn newest_change(folder: &Path, depth: usize) -> Option<SystemTime> {
-    let change = |entry: std::fs::DirEntry| {
-        let within =
-            (depth > 0 && entry.path().is_dir()).then(|| newest_change(&entry.path(), depth - 1)).flatten();
-        entry.metadata().and_then(|about| about.modified()).ok().max(within)
-    };
-    folder.read_dir().ok()?.flatten().take(10_000).filter_map(change).max()
 }
 
 fn check_stop(
@@ -153,8 +137,8 @@ impl Run<'_> {
     }
 
     fn watch(&mut self, replicas: &mut [Watched], job_dir: Option<&Path>) -> Result<(), Ending> {
-        let (mut sampled, mut stillness) =
-            (None::<Instant>, Stillness { lines: 0, since: Instant::now(), has_warned: false });
+        let (mut sampled, mut training, mut evaluation) =
+            (None::<Instant>, Stillness::new(), Stillness::new());
         let (mut failures, mut evaluator_lines) = (Vec::<(Diagnosis, Instant)>::new(), None);
         loop {
             self.check_stop()?;
@@ -198,8 +182,9 @@ impl Run<'_> {
                     return Ok(());
                 }
                 Some(_) => {}
-                None => self.check_progress(replicas, job_dir, &mut stillness),
+                None => self.check_training(replicas, job_dir, &mut training),
             }
+            self.check_evaluator(replicas, &mut evaluation);
             std::thread::sleep(TICK);
         }
     }
@@ -277,35 +262,42 @@ impl Run<'_> {
     }
 
     /// A new step shows as output, or as a change in the job's folder.
-    fn check_progress(&mut self, replicas: &[Watched], job_dir: Option<&Path>, stillness: &mut Stillness) {
-        let (lines, limit) = (
-            replicas.iter().map(|replica| replica.output.printed().new_lines).sum(),
-            self.order.policy.stall_seconds,
-        );
-        if lines != stillness.lines {
-            *stillness = Stillness { lines, since: Instant::now(), has_warned: false };
+    fn check_training(&mut self, replicas: &[Watched], job_dir: Option<&Path>, stillness: &mut Stillness) {
+        let trainers = replicas.iter().filter(|replica| replica.role != Role::Evaluator);
+        let lines = trainers.map(|replica| replica.output.printed().new_lines).sum();
+        if stillness.has_lasted(self.order.policy.stall_seconds, lines, || since_last_change(job_dir?)) {
+            self.warn_of_stall(&replicas[0], replicas);
         }
-        if stillness.has_warned || stillness.since.elapsed().as_secs_f64() < limit {
-            return;
+    }
+
+    /// One that is idle is waiting for a checkpoint.
+    fn check_evaluator(&mut self, replicas: &[Watched], stillness: &mut Stillness) {
+        for evaluator in replicas
+            .iter()
+            .filter(|replica| replica.role == Role::Evaluator && replica.exit.is_none())
+            .take(1)
+        {
+            let (lines, is_idle) = (evaluator.output.printed().new_lines, evaluator.cores < IDLE_CORES);
+            if stillness
+                .has_lasted(self.order.policy.stall_seconds, lines, || is_idle.then_some(Duration::ZERO))
+            {
+                self.warn_of_stall(evaluator, &[]);
+            }
         }
-        let age = job_dir
-            .and_then(|folder| newest_change(folder, 1)?.elapsed().ok())
-            .filter(|age| age.as_secs_f64() < limit);
-        if let Some(since) = age.and_then(|age| Instant::now().checked_sub(age)) {
-            stillness.since = since;
-            return;
-        }
-        stillness.has_warned = true;
-        let gone = replicas
+    }
+
+    fn warn_of_stall(&mut self, stuck: &Watched, peers: &[Watched]) {
+        let gone = peers
             .iter()
             .filter(|replica| replica.exit.is_some())
             .map(|replica| &replica.output.task)
             .join(", ");
-        let mut diagnosis = self.explain(&replicas[0], Question::Stall { cores: replicas[0].cores });
+        let mut diagnosis = self.explain(stuck, Question::Stall { cores: stuck.cores });
         diagnosis.evidence.extend(
             (!gone.is_empty())
                 .then(|| format!("{gone} has ended with status 0, and may be what it waits for")),
         );
+        let limit = self.order.policy.stall_seconds;
         self.warn(format!("there has been no new step or output for {limit} seconds. {diagnosis}"));
     }
 }

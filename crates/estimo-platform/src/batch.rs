@@ -1,7 +1,7 @@
 //! From a `predictionInput` to the work of a job.
 
 use estimo::{Context, Error, Result};
-use estimo_error::quoted;
+use estimo_error::{offer, quoted};
 use estimo_jobs::{JobFolder, Program, Role};
 use estimo_serve::fault::Outcome;
 use serde_json::Value;
@@ -17,6 +17,7 @@ const FORMATS: [&str; 8] =
 const USUAL_WORKERS: usize = 10;
 const MOST_WORKERS: usize = 100;
 const WORKER_CORES: f64 = 4.0;
+const WORKER_MEMORY: f64 = 15e9;
 
 impl Platform {
     /// One for each node. On one machine, a process uses every core.
@@ -27,15 +28,21 @@ impl Platform {
         );
         let nodes = Vec::from_iter(nodes.into_iter().filter(|[cores, ..]| *cores > 0.0));
         let least = |kind: usize| nodes.iter().map(|node| node[kind]).fold(f64::MAX, f64::min);
-        let (cores, memory_bytes) =
-            if least(0) < 1e6 { (least(0), least(1) as u64) } else { (WORKER_CORES, 15_000_000_000) };
+        let (cores, memory_bytes) = match () {
+            // Cores are not enforced here, and a job that asked for all would wait for every other.
+            () if self.settings.ray.is_none() => {
+                (least(0).min(WORKER_CORES), (least(1) / 4.0).max(WORKER_MEMORY).min(least(1)))
+            }
+            () if least(0) < 1e6 => (least(0), least(1)),
+            () => (WORKER_CORES, WORKER_MEMORY),
+        };
         let count =
             most.unwrap_or(USUAL_WORKERS).min(if least(0) < 1e6 { nodes.len() } else { MOST_WORKERS });
         let wish = |at: usize| Wish {
             role: if at == 0 { Role::First } else { Role::Worker },
             index: at.saturating_sub(1),
             cores,
-            memory_bytes,
+            memory_bytes: memory_bytes as u64,
             gpus: 0,
         };
         Ok((0..count).map(wish).collect())
@@ -63,14 +70,13 @@ impl Platform {
         self.storage.expand(&patterns).map_err(|cause| self.as_callers(&Error::spec(cause.message())))?;
 
         let (mut args, mut copy) = (vec![format!("--output-path={output}")], None);
-        match ["modelName", "versionName", "uri"].map(|key| input[key].as_str()) {
+        let model = match ["modelName", "versionName", "uri"].map(|key| input[key].as_str()) {
             [None, None, Some(uri)] => {
-                estimo::inspect(&Context::default(), self.place("uri", uri)?)
-                    .map_err(|cause| self.as_callers(&cause))?;
                 args.push(format!("--model={uri}"));
+                self.place("uri", uri)?
             }
             [Some(name), None, None] | [None, Some(name), None] => {
-                copy = Some(self.lend_version(name, &folder.0.join("input/model"))?)
+                copy.insert(self.lend_version(name, &folder.0.join("input/model"))?).clone()
             }
             _ => {
                 return Err(Error::spec(
@@ -78,6 +84,15 @@ impl Platform {
                 )
                 .into());
             }
+        };
+        let about = estimo::inspect(&Context::default(), model).map_err(|cause| self.as_callers(&cause))?;
+        let known = Vec::from_iter(about.signatures.iter().map(|signature| &*signature.name));
+        let is_unknown =
+            |name: &&str| !known.is_empty() && !known.contains(name) && *name != "serving_default";
+        if let Some(name) = input["signatureName"].as_str().filter(is_unknown) {
+            return Err(Error::spec(format!("the model has no signature {}", quoted(name)))
+                .with_hint(offer(name, known))
+                .into());
         }
         args.extend(inputs.iter().map(|place| format!("--input-path={place}")));
         args.extend(texts(&input["keys"]).iter().map(|key| format!("--key={key}")));

@@ -91,13 +91,19 @@ impl Platform {
             run_to_end(purpose, Command::new(&words[0]).args(&words[1..]))
         })?;
         let packages = self.storage.files_below(&packages)?.iter().map(|file| packages.join(file)).collect();
-        Ok(RoutineSettings {
+        let settings = RoutineSettings {
             class: class.to_owned(),
             packages,
             python: runtime.python,
             workers: ROUTINE_WORKERS,
             withheld: self.withheld(),
-        })
+        };
+        // Once, so that a restart needs no package index and finds the same versions.
+        let installed = folder.join("installed");
+        if !installed.exists() {
+            self.storage.put_folder(&installed, |folder| settings.install(folder))?;
+        }
+        Ok(RoutineSettings { packages: vec![installed], ..settings })
     }
 
     fn load_version(&self, Version { resource, folder, has_loaded }: &Version) -> Result<Loaded> {

@@ -29,7 +29,7 @@ use estimo_serve::embedded::Predictions;
 use estimo_serve::{Limits, Log};
 use estimo_storage::Storage;
 pub use input::{read_config, read_version_config};
-pub use settings::{Settings, default_state_folder};
+pub use settings::{Settings, default_buckets, default_state_folder};
 use store::Store;
 
 const TOKEN_FILE: &str = "token";
@@ -54,6 +54,17 @@ const PREDICTION_LIMITS: Limits = Limits {
     waiting: 128,
 };
 
+/// Changes a spec as `estimo train` does for these flags. Returns each flag with a key that it replaces.
+pub type ApplyFlags = fn(&[String], &mut estimo::Spec) -> Result<Vec<[&'static str; 2]>>;
+
+/// What the platform needs of the program that carries it.
+pub struct Host<'a> {
+    /// The words that start it again.
+    pub own_command: &'a [OsString],
+    pub apply_flags: ApplyFlags,
+    pub log: Log,
+}
+
 struct Platform {
     folder: PathBuf,
     settings: Settings,
@@ -64,6 +75,7 @@ struct Platform {
     news: Condvar,
     storage: Storage,
     own_command: Vec<OsString>,
+    apply_flags: ApplyFlags,
     log: Log,
     /// All that there is to run jobs on, as it was last seen.
     room: Mutex<Resources>,
@@ -113,8 +125,7 @@ pub fn run(
     settings_file: Option<&Path>,
     address: &str,
     ray: Option<&str>,
-    own_command: &[OsString],
-    log: Log,
+    Host { own_command, apply_flags, log }: Host,
     stop: &Stop,
 ) -> Result<()> {
     let made = std::fs::DirBuilder::new()
@@ -163,6 +174,7 @@ pub fn run(
         news: Condvar::new(),
         storage,
         own_command: own_command.into(),
+        apply_flags,
         log: Arc::clone(&log),
     });
     platform.look_at_nodes()?;

@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use estimo::{Error, Result, Stop};
+use estimo::{Error, ErrorKind, Result, Stop};
 use estimo_jobs::log::{SERVICE, Writer};
 use estimo_jobs::{State, Status, now, sweep};
 use estimo_serve::fault::{Fault, Outcome, one_line};
@@ -22,6 +22,8 @@ use crate::{Platform, study};
 const TICK: Duration = Duration::from_millis(100);
 /// A runner counts its own attempts. This ends a job whose runner cannot even do that.
 const MOST_STARTS: u32 = 10;
+/// A full disk or a lack of processes may pass, and must not fail every job that waits.
+const LONGEST_TROUBLE: Duration = Duration::from_secs(30);
 /// The runner's own errors go here.
 const RUNNER_ERRORS: &str = "runner.txt";
 
@@ -29,6 +31,8 @@ pub struct Queue {
     platform: Arc<Platform>,
     runners: Vec<Child>,
     starts: HashMap<i64, u32>,
+    /// By job: since when the system has kept it from being followed.
+    troubles: HashMap<i64, Instant>,
 }
 
 fn show(job: &mut Job, status: &Status) {
@@ -100,7 +104,7 @@ impl Platform {
 
 impl Queue {
     pub fn new(platform: Arc<Platform>) -> Self {
-        Self { platform, runners: Vec::new(), starts: HashMap::new() }
+        Self { platform, runners: Vec::new(), starts: HashMap::new(), troubles: HashMap::new() }
     }
 
     pub fn run(&mut self, stop: &Stop) {
@@ -120,8 +124,7 @@ impl Queue {
     fn start_runner(&mut self, job: &Job, lock: File) -> Result<()> {
         let (platform, folder) = (&self.platform, self.platform.job_folder(&job.placement.folder).0);
         let (errors, starts) = (folder.join(RUNNER_ERRORS), self.starts.entry(job.number).or_default());
-        *starts += 1;
-        if *starts > MOST_STARTS {
+        if *starts >= MOST_STARTS {
             let said = std::fs::read_to_string(&errors).unwrap_or_default();
             return Err(Error::model(format!(
                 "the process that watches the job ended {MOST_STARTS} times. {}",
@@ -146,6 +149,7 @@ impl Queue {
         let started = File::create(&errors)
             .and_then(|errors| command.stdin(lock).stdout(Stdio::null()).stderr(errors).spawn());
         self.runners.push(started.map_err(|cause| Error::io("start the job in", &folder, cause))?);
+        *starts += 1;
         Ok(())
     }
 
@@ -170,7 +174,13 @@ impl Queue {
 
     fn follow_and_store(&mut self, store: &Store, job: &mut Job) -> Result<()> {
         let before = job.resource.clone();
-        if let Err(cause) = self.follow(job) {
+        let (outcome, since) =
+            (self.follow(job), self.troubles.remove(&job.number).unwrap_or_else(Instant::now));
+        if let Err(cause) = outcome {
+            if cause.kind() == ErrorKind::Io && since.elapsed() < LONGEST_TROUBLE {
+                self.troubles.insert(job.number, since);
+                return Ok(());
+            }
             // A runner that is still there must not go on unseen.
             let _ = self.platform.job_folder(&job.placement.folder).ask_to_cancel();
             let placement = job.placement.clone();

@@ -75,14 +75,34 @@ fn find_gpus() -> Vec<String> {
         .collect()
 }
 
-impl Settings {
-    /// The state folder's own file need not exist.
-    pub fn read(state: &Path, file: Option<&Path>, ray: Option<&str>) -> Result<Self> {
+impl Written {
+    /// With its file's path. The state folder's own need not exist.
+    fn read(state: &Path, file: Option<&Path>) -> Result<(Self, PathBuf)> {
         let path = estimo_error::resolved(&file.map_or_else(|| state.join("settings.yaml"), Path::to_owned));
-        let (written, folder) = (
-            if file.is_some() || path.exists() { read_yaml(&path)? } else { Written::default() },
-            path.parent().unwrap_or(state),
-        );
+        Ok((if file.is_some() || path.exists() { read_yaml(&path)? } else { Self::default() }, path))
+    }
+
+    fn shared(&self, state: &Path, folder: &Path) -> PathBuf {
+        self.shared.as_ref().map_or_else(|| state.to_owned(), |place| resolve(folder, place))
+    }
+
+    fn buckets(&self, state: &Path, folder: &Path) -> Buckets {
+        let mapped =
+            self.buckets.iter().map(|(name, place)| (name.clone(), resolve(folder, place))).collect();
+        Buckets { folder: self.shared(state, folder).join("buckets"), mapped }
+    }
+}
+
+/// Those of the default state folder.
+pub fn default_buckets() -> Result<Buckets> {
+    let state = default_state_folder();
+    Ok(Written::read(&state, None)?.0.buckets(&state, &state))
+}
+
+impl Settings {
+    pub fn read(state: &Path, file: Option<&Path>, ray: Option<&str>) -> Result<Self> {
+        let (written, path) = Written::read(state, file)?;
+        let folder = path.parent().unwrap_or(state);
         let numbers = [
             ("cores", written.cores),
             ("memory_gb", written.memory_gb),
@@ -103,7 +123,7 @@ impl Settings {
             python: if named.python.iter().count() > 1 { folder.join(named.python) } else { named.python },
             ..named
         };
-        let shared = written.shared.map_or_else(|| state.to_owned(), |place| resolve(folder, place));
+        let (shared, buckets) = (written.shared(state, folder), written.buckets(state, folder));
         Ok(Self {
             capacity: Capacity { cores: written.cores.unwrap_or(machine.cores), memory_bytes },
             gpus: written.gpus.unwrap_or_else(find_gpus),
@@ -115,14 +135,7 @@ impl Settings {
                 grace_seconds: written.grace_seconds.unwrap_or(Policy::GRACE_SECONDS),
                 memory_bytes,
             },
-            buckets: Buckets {
-                folder: shared.join("buckets"),
-                mapped: written
-                    .buckets
-                    .into_iter()
-                    .map(|(name, place)| (name, resolve(folder, place)))
-                    .collect(),
-            },
+            buckets,
             runtimes: written.runtimes.into_iter().map(located).collect(),
             runtime_cache: written.runtime_cache.map_or_else(cache_folder, |cache| folder.join(cache)),
             ray: ray.map(|address| Ray { address: address.to_owned(), shared, too_large: written.too_large }),

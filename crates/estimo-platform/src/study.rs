@@ -132,7 +132,7 @@ pub fn read(job: &str, given: &Value, earlier: Vec<Trial>) -> Result<Study> {
 
 /// Refuses a parameter that is no key of a spec, or of the wrong type for its key.
 pub fn check_keys(study: &Study, mut spec: Spec) -> Result<()> {
-    // A spec that the job's arguments complete cannot be judged alone.
+    // A spec that the hyperparameters complete cannot be judged alone.
     let is_whole = spec.check().is_ok();
     study
         .parameters
@@ -150,16 +150,9 @@ pub fn check_keys(study: &Study, mut spec: Spec) -> Result<()> {
 }
 
 /// Refuses a flag of `estimo train` that would replace what a trial is to try.
-pub fn check_flags(study: &Study, args: &[String]) -> Result<()> {
-    let replaced = |flag: &str| match flag {
-        "--epochs" | "--num-epochs" | "--train-steps" => &["train.epochs", "train.max_steps"][..],
-        "--batch-size" => &["train.batch_size"],
-        "--seed" => &["train.seed"],
-        "--train-files" => &["input.train_files"],
-        _ => &[],
-    };
-    for flag in args.iter().filter_map(|word| word.split('=').next()) {
-        if let Some(tuned) = study.parameters.iter().find(|one| replaced(flag).contains(&one.name.as_str())) {
+pub fn check_flags(study: &Study, replaced: &[[&str; 2]]) -> Result<()> {
+    for [flag, key] in replaced {
+        if let Some(tuned) = study.parameters.iter().find(|one| one.name == *key) {
             return Err(Error::spec(format!(
                 "{flag} would replace the hyperparameter {} in every trial",
                 quoted(&tuned.name)

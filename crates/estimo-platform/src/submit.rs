@@ -7,8 +7,8 @@ use estimo_error::{is_url, quoted};
 use estimo_jobs::log::{SERVICE, Writer};
 use estimo_jobs::tuning::Study;
 use estimo_jobs::{
-    JobFolder, Order, Policy, Program, Replica, Runtime, State, archives, choose_runtime, now, split_url,
-    unique_name,
+    JobFolder, Order, Policy, Program, Replica, Runtime, State, archives, choose_runtime, is_hollow, now,
+    split_url, unique_name,
 };
 use estimo_serve::fault::{Fault, Outcome, one_line};
 use itertools::Itertools;
@@ -123,8 +123,11 @@ impl Platform {
 
     /// A trial would resume the model of another study's, and report that model's score for its own values.
     fn check_trial_folders(&self, study: &Study, place: &str) -> Result<()> {
-        let is_trials = |name: &&String| name.parse().is_ok_and(|id| (1..=study.trials).contains(&id));
-        match self.storage.list(&self.place("jobDir", place)?)?.iter().find(is_trials) {
+        let folder = self.place("jobDir", place)?;
+        let is_trials = |name: &&String| {
+            name.parse().is_ok_and(|id| (1..=study.trials).contains(&id)) && !is_hollow(&folder.join(name))
+        };
+        match self.storage.list(&folder)?.iter().find(is_trials) {
             Some(id) => Err(Error::spec(format!("{} holds trial {id} of another study", quoted(place)))
                 .with_hint(
                     "give a new --job-dir; `resumePreviousJobId` lets a study learn from an earlier one",
@@ -150,14 +153,18 @@ impl Platform {
             );
         }
         let study = input.get("hyperparameters").map(|given| study::read(id, given, earlier)).transpose()?;
-        if let (Some(study), Program::Spec { file, folder }) = (&study, &program) {
-            let mut spec = estimo::Spec::from_file(file)?;
-            spec.relative_to(self.settings.buckets.translate(folder, None));
-            study::check_keys(study, spec)
-                .and_then(|()| study::check_flags(study, &texts(&input["args"])))?;
-        }
-        if let (Some(study), Some(place)) = (&study, &job_dir) {
-            self.check_trial_folders(study, place)?;
+        if let Program::Spec { file, folder } = &program {
+            let (mut spec, buckets) = (estimo::Spec::from_file(file)?, &self.settings.buckets);
+            spec.relative_to(buckets.translate(folder, None));
+            let flags = texts(&input["args"]).iter().map(|word| buckets.translate(word, None)).collect_vec();
+            // One that is not whole may name a file that an earlier job is to write.
+            let is_whole = spec.check().is_ok();
+            let replaced = (self.apply_flags)(&flags, &mut spec)
+                .and_then(|replaced| is_whole.then(|| spec.check()).transpose().map(|_| replaced))
+                .map_err(|cause| cause.at("with the job's arguments"))?;
+            if let Some(study) = &study {
+                study::check_keys(study, spec).and_then(|()| study::check_flags(study, &replaced))?;
+            }
         }
         Ok(Work { program, args: texts(&input["args"]), job_dir, wishes, study })
     }
@@ -204,6 +211,11 @@ impl Platform {
             trial: None,
             ray: self.settings.ray.clone(),
         };
+        if let (Some(study), Some(place), Some(_)) =
+            (&order.study, order.results_place(), order.results_folder())
+        {
+            self.check_trial_folders(study, place)?;
+        }
         if matches!(&order.program, Program::Packages { runtime, .. } if runtime.tensorflow() == Some(2))
             && order.is_distributed_without_evaluator()
         {

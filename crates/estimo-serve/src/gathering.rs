@@ -20,7 +20,13 @@ impl Gathering {
     pub async fn answer(&self, entry: &Entry, instance: Bytes) -> Option<Bytes> {
         let (waiting, (sender, mut receiver)) =
             (|| self.0.lock().unwrap_or_else(PoisonError::into_inner), oneshot::channel());
-        Some(waiting()).filter(|waiting| waiting.len() < LARGEST)?.push((instance, sender));
+        {
+            let mut waiting = waiting();
+            if waiting.len() >= LARGEST {
+                waiting.retain(|(_, sender)| !sender.is_closed());
+            }
+            (waiting.len() < LARGEST).then(|| waiting.push((instance, sender)))?;
+        }
         // There is no timer: only requests that have already come get to join.
         tokio::task::yield_now().await;
         match receiver.try_recv() {

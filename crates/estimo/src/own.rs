@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use estimo_data::{Batch, Chunks, Field, Header, Input, Kind, Rejects, Schema, parse_instances};
-use estimo_error::Result;
+use estimo_error::{Error, Result};
 use estimo_kernels::{Isa, Pool};
 use estimo_model::encode::Encoder;
 use estimo_model::net::{Network, Workspace};
@@ -91,6 +91,26 @@ impl Own {
             spec.input.text.spelling,
         );
         Ok(self.answer(&batch, rejects, &keys, false))
+    }
+
+    /// For instances that are each a row of text, as `Instances::text_lines` has them.
+    pub fn parse_rows(
+        &self,
+        context: &Context,
+        spec: &Spec,
+        keys: &[String],
+        rows: &[String],
+        first: u64,
+    ) -> Result<(Batch, Rejects)> {
+        let (input, _) = self.input(context, spec, &Instances::text_lines(""), keys)?;
+        let text = rows.iter().flat_map(|row| [row.trim_end_matches(['\r', '\n']), "\n"]).collect();
+        let name =
+            if first == 1 { "the request".into() } else { format!("the request from instance {first} on") };
+        let mut chunks = Chunks::of_text(input, &name, text)?;
+        match chunks.next().transpose()?.map(|chunk| chunk.parse(self.isa)) {
+            Some(parsed) if parsed.0.rows == rows.len() && chunks.next().is_none() => Ok(parsed),
+            _ => Err(Error::data("each text must be one row, and no header").at(name)),
+        }
     }
 
     pub fn schema(&self, names: &[String]) -> Result<(Schema, Vec<Key>)> {

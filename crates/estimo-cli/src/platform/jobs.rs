@@ -8,7 +8,8 @@ use estimo::{Error, ErrorKind, Result};
 use estimo_platform::client::Client;
 use serde_json::Value;
 
-use super::listing::{self, Changes, Format, Formatting, List};
+use super::listing::{Changes, Format, Formatting, List};
+use super::selection;
 use super::{print, submit};
 use crate::status::Status;
 
@@ -123,7 +124,7 @@ pub fn run(Jobs { command, formatting }: Jobs, status: &Status, out: &mut dyn Wr
                 Submit::Training(training) => (training.stream_logs, training.submit()?),
                 Submit::Prediction(prediction) => (prediction.stream_logs, prediction.submit()?),
             };
-            let id = listing::text(&job["jobId"]);
+            let id = selection::text(&job["jobId"]);
             status.say(&format!("Job [{id}] submitted successfully."));
             if streams {
                 job = stream_logs(&client, &id, None, |entry| {
@@ -142,7 +143,7 @@ pub fn run(Jobs { command, formatting }: Jobs, status: &Status, out: &mut dyn Wr
             print(
                 out,
                 &format.map_or_else(
-                    || format!("jobId: {id}\nstate: {}\n", listing::text(&job["state"])),
+                    || format!("jobId: {id}\nstate: {}\n", selection::text(&job["state"])),
                     |format| format.one(&job),
                 ),
             )?;

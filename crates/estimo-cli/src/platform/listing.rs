@@ -1,4 +1,4 @@
-//! The plainer forms of gcloud's `--format`, `--filter` and `--sort-by`, and its flags for labels.
+//! The plainer forms of gcloud's `--format`, and its flags for lists and for labels.
 
 use std::str::FromStr;
 
@@ -6,6 +6,8 @@ use clap::Args;
 use estimo::Result;
 use estimo_platform::client::Client;
 use serde_json::{Value, json};
+
+use super::selection::{Filter, is_key, last_part, member, sort, text};
 
 #[derive(Clone)]
 pub enum Format {
@@ -59,13 +61,11 @@ impl FromStr for Format {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (kind, keys) = text.trim().trim_end_matches(')').split_once('(').unwrap_or((text.trim(), ""));
+        let (kind, keys) =
+            text.trim().strip_suffix(')').and_then(|text| text.split_once('(')).unwrap_or((text.trim(), ""));
         let keys: Vec<String> =
             keys.split(',').map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()).collect();
-        let is_plain = !keys.is_empty()
-            && keys
-                .iter()
-                .all(|key| key.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter)));
+        let is_plain = !keys.is_empty() && keys.iter().all(|key| is_key(key));
         match kind {
             "json" if keys.is_empty() => Ok(Self::Json),
             "yaml" | "default" if keys.is_empty() => Ok(Self::Yaml),
@@ -76,24 +76,6 @@ impl FromStr for Format {
             _ => Err("estimo has `json`, `yaml`, `value(KEY,...)` and `table(KEY,...)`"),
         }
     }
-}
-
-pub fn text(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(";"),
-        other => other.to_string(),
-    }
-}
-
-/// By a dotted key, in camel case or in snake case.
-fn member(resource: &Value, key: &str) -> String {
-    let folded = |key: &str| key.to_lowercase().replace('_', "");
-    let found = key.split('.').try_fold(resource, |value, part| {
-        value.as_object()?.iter().find(|(name, _)| folded(name) == folded(part)).map(|(_, value)| value)
-    });
-    found.map(text).unwrap_or_default()
 }
 
 impl Format {
@@ -135,40 +117,6 @@ impl Format {
     }
 }
 
-/// Tests that must all hold: a key, a sign and a value.
-#[derive(Clone)]
-struct Filter(Vec<[String; 3]>);
-
-impl FromStr for Filter {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let test = estimo_jobs::pattern(
-            r#"^\s*(?:AND\s+)?([\w.-]+)\s*(!=|<=|>=|[:=<>])\s*(?:"([^"]*)"|'([^']*)'|([^\s()]+))\s*"#,
-        );
-        let (mut rest, mut tests) = (text, Vec::new());
-        while !rest.is_empty() {
-            let (whole, parts) = test.captures(rest).ok_or("estimo has tests such as `state=FAILED`, `jobId:census*` and `createTime>2026-01-31`, joined by AND")?.extract();
-            tests.push(parts.map(String::from));
-            rest = &rest[whole.len()..];
-        }
-        Ok(Self(tests))
-    }
-}
-
-impl Filter {
-    fn takes(&self, resource: &Value) -> bool {
-        self.0.iter().all(|[key, sign, wanted]| {
-            let (found, wanted) = (member(resource, key).to_lowercase(), wanted.to_lowercase());
-            match &**sign {
-                ":" => !found.is_empty() && found.contains(wanted.trim_matches('*')),
-                "!=" => found != wanted,
-                sign => sign.contains(["<", "=", ">"][(found.cmp(&wanted) as i8 + 1) as usize]),
-            }
-        })
-    }
-}
-
 #[derive(Args)]
 #[group(skip)]
 pub struct List {
@@ -177,9 +125,9 @@ pub struct List {
     filter: Option<Filter>,
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// A `~` before it turns the order round
-    #[arg(long, value_name = "KEY")]
-    sort_by: Option<String>,
+    /// A `~` before a key turns its order round
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    sort_by: Vec<String>,
     #[arg(long, hide = true)]
     page_size: Option<usize>,
 }
@@ -195,7 +143,7 @@ impl List {
     ) -> Result<String> {
         let (mut resources, mut token, limit) =
             (Vec::new(), Some(String::new()), self.limit.unwrap_or(usize::MAX));
-        while let Some(current) = token.filter(|_| resources.len() < limit || self.sort_by.is_some()) {
+        while let Some(current) = token.filter(|_| resources.len() < limit || !self.sort_by.is_empty()) {
             let page = client.page(path, &current)?;
             resources.extend(
                 page[path[path.len() - 1]]
@@ -207,26 +155,24 @@ impl List {
             );
             token = page["nextPageToken"].as_str().map(String::from);
         }
-        if let Some(key) = &self.sort_by {
-            resources.sort_by_cached_key(|resource| member(resource, key.trim_start_matches('~')));
-            key.starts_with('~').then(|| resources.reverse());
-        }
+        sort(&mut resources, &self.sort_by);
         resources.truncate(limit);
-        let usual = || {
-            for resource in &mut resources {
-                resource["createTime"] =
-                    text(&resource["createTime"]).chars().take(19).collect::<String>().into();
-                for pointer in ["/name", "/defaultVersion/name"] {
-                    resource
-                        .pointer_mut(pointer)
-                        .into_iter()
-                        .for_each(|name| *name = text(name).rsplit('/').next().into());
-                }
-            }
+        let format = format.unwrap_or_else(|| {
             let (titles, keys) =
                 columns.iter().map(|&(title, key)| (title.to_owned(), key.to_owned())).unzip();
             Format::Columns(keys, titles)
-        };
-        Ok(format.unwrap_or_else(usual).many(&resources))
+        });
+        // In gcloud, any columns get the short forms of the usual table.
+        for resource in resources.iter_mut().filter(|_| matches!(format, Format::Columns(..))) {
+            resource["createTime"] =
+                text(&resource["createTime"]).chars().take(19).collect::<String>().into();
+            for pointer in ["/name", "/defaultVersion/name"] {
+                resource
+                    .pointer_mut(pointer)
+                    .into_iter()
+                    .for_each(|name| *name = last_part(&text(name)).into());
+            }
+        }
+        Ok(format.many(&resources))
     }
 }

@@ -12,13 +12,14 @@ use estimo_platform::{Settings, default_state_folder};
 use serde_json::json;
 
 use crate::signals::stop_on_signal;
+use crate::status::Status;
 
 #[derive(Args)]
 pub struct LocalTrain {
     /// The module to run, such as trainer.task
     #[arg(long, value_name = "MODULE", required_unless_present = "spec")]
     module_name: Option<String>,
-    /// The folder of its package. The trainer runs in the folder above [default: the working folder holds it]
+    /// The folder of its package. The trainer runs in the folder above [default: the working folder, or one in it]
     #[arg(long, value_name = "DIR")]
     package_path: Option<PathBuf>,
     /// A spec to train instead
@@ -39,12 +40,12 @@ pub struct LocalTrain {
     #[arg(long)]
     distributed: bool,
     /// [default: 2]
-    #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u8).range(..=50))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=50))]
     worker_count: Option<u8>,
     /// [default: 2, or 0 for a trainer that imports Paddle]
-    #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u8).range(..=50))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=50))]
     parameter_server_count: Option<u8>,
-    #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u8).range(..=50))]
+    #[arg(long, value_name = "N",  value_parser = value_parser!(u8).range(..=50))]
     evaluator_count: Option<u8>,
     /// The first replica's port, which the others' follow [default: free ones]
     #[arg(long, value_name = "PORT")]
@@ -69,10 +70,13 @@ impl LocalTrain {
             let folder = file.parent().unwrap_or(here).to_string_lossy().into_owned();
             return Ok(Program::Spec { file: settings.buckets.resolve(&file.to_string_lossy())?, folder });
         };
-        let folder = self.package_path.as_ref().map_or_else(
-            || Ok(here.to_owned()),
-            |path| Source::open(path, &module).map(|source| source.parent),
-        )?;
+        let top = module.split('.').next().unwrap_or_default();
+        let is_inside =
+            here.ends_with(top) && !here.join(top).exists() && !here.join(top).with_extension("py").exists();
+        let folder = match self.package_path.as_deref().or(is_inside.then_some(here)) {
+            Some(path) => Source::open(path, &module)?.parent,
+            None => here.to_owned(),
+        };
         let runtime = match (self.runtime_version.as_deref(), self.python_version.as_deref()) {
             (None, None) => {
                 let python = self
@@ -94,7 +98,14 @@ impl LocalTrain {
 }
 
 /// `gs://` and the runtimes are those of the default state folder, whether or not a platform runs there.
-pub fn train_here(arguments: LocalTrain, own_command: &[OsString]) -> Result<()> {
+pub fn train_here(mut arguments: LocalTrain, own_command: &[OsString], status: &Status) -> Result<()> {
+    for count in
+        [&mut arguments.worker_count, &mut arguments.parameter_server_count, &mut arguments.evaluator_count]
+    {
+        if !arguments.distributed && count.take().is_some() {
+            status.say("warning: a count of replicas is ignored without --distributed");
+        }
+    }
     let (settings, here) = (
         Settings::read(&default_state_folder(), None, None)?,
         resolved(Path::new(".")).components().collect::<PathBuf>(),

@@ -4,6 +4,7 @@ pub mod jobs;
 mod listing;
 pub mod local;
 pub mod models;
+mod selection;
 mod submit;
 
 use std::ffi::OsString;
@@ -89,14 +90,16 @@ fn whole(path: &Path) -> String {
 
 /// A `gs://` model that the default state folder's buckets hold is read there. Any other is in the real store.
 pub fn find_model(path: &mut PathBuf, status: &Status) {
-    let held = |place: &str| {
+    let held = |text: &str| {
+        // `serve` takes NAME=MODEL.
+        let (label, place) = text.split_at(text.find("=gs://").map_or(0, |at| at + 1));
         let (bucket, name) = estimo_jobs::split_url(place).filter(|(_, name)| !name.is_empty())?;
-        let settings =
-            estimo_platform::Settings::read(&estimo_platform::default_state_folder(), None, None).ok()?;
-        settings.buckets.path(bucket, name).ok().filter(|own| own.exists())
+        let buckets = estimo_platform::default_buckets().ok()?;
+        let own = buckets.path(bucket, name).ok().filter(|own| own.exists())?;
+        status.say(&format!("{place} is the platform's, in {}", own.display()));
+        Some(PathBuf::from(OsString::from_iter([label.as_ref(), own.as_os_str()])))
     };
     if let Some(own) = path.to_str().and_then(held) {
-        status.say(&format!("{} is the platform's, in {}", path.display(), own.display()));
         *path = own;
     }
 }
@@ -110,8 +113,7 @@ pub fn run(arguments: Platform, own_command: &[OsString], status: &Status) -> Re
         arguments.settings.as_deref(),
         &arguments.listen,
         arguments.ray.as_deref(),
-        own_command,
-        log,
+        estimo_platform::Host { own_command, apply_flags: crate::flags::apply_words, log },
         &stop_on_signal(),
     )
 }

@@ -12,7 +12,8 @@ use estimo_platform::client::Client;
 use estimo_storage::Storage;
 use serde_json::{Value, json};
 
-use super::listing::{Changes, Format, Formatting, List, text};
+use super::listing::{Changes, Format, Formatting, List};
+use super::selection::{last_part, text};
 use super::submit::Staging;
 use super::{pair, print, set, whole};
 use crate::status::Status;
@@ -70,10 +71,16 @@ pub enum Models {
     Delete { name: String },
 }
 
+/// `describe` prints a whole name, which gcloud takes too.
+fn short_name(name: &str) -> Result<String, std::convert::Infallible> {
+    Ok(last_part(name).to_owned())
+}
+
 #[derive(Args)]
 pub struct Named {
+    #[arg(value_parser = short_name)]
     name: String,
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = short_name)]
     model: String,
 }
 
@@ -147,10 +154,6 @@ pub enum Operations {
     Wait { name: String },
     /// Stop the creation of a version
     Cancel { name: String },
-}
-
-fn last_part(name: &str) -> &str {
-    name.rsplit('/').next().unwrap_or(name)
 }
 
 fn wait(client: &Client, name: &str) -> Result<Value> {

@@ -8,7 +8,7 @@ use crate::server::{Server, wait_until};
 use crate::world::{LINEAR, World};
 
 pub const JOBS: &str = "/v1/projects/p/jobs";
-const ENDLESS: &str = "--train-steps 4000000000 --threads 1";
+pub const ENDLESS: &str = "--train-steps 4000000000 --threads 1";
 
 pub fn world(settings: &str) -> World {
     let world = World::of_people(&format!("input: {{train_files: train.csv}}\n{LINEAR}"), 300);
@@ -110,7 +110,9 @@ fn a_spec_job_trains_as_the_command_does_from_an_old_script() {
 fn what_cannot_run_is_refused_at_submit_and_leaves_nothing() {
     let world = world("too_large: refuse\ncores: 4\nmemory_gb: 16");
     let (platform, spec) = (Server::platform(&world), world.path("spec.yaml"));
-    let cases: [(Value, &[&str]); 12] = [
+    let cases: [(Value, &[&str]); 14] = [
+        (json!({"args": ["--epoch", "3"]}), &["--epoch", "--epochs"]),
+        (json!({"args": ["--set", "train.epoks=3"]}), &["`epochs`"]),
         (json!({"scaleTier": "BASIC_TPU"}), &["no TPUs"]),
         (
             json!({"scaleTier": "CUSTOM", "masterType": "standard", "masterConfig": {"imageUri": "a/b"}}),

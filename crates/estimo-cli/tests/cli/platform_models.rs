@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::platform::{reach, submit, world};
+use crate::platform::{ENDLESS, reach, submit, world};
 use crate::server::{Server, wait_until};
 use crate::world::{Ran, World, assert_alike, json_lines, repository};
 
@@ -18,6 +18,10 @@ fn a_version_keeps_its_own_copy_and_serves_again_after_a_kill() {
     world.train("two", "--epochs 9").done();
     let [first, second] =
         ["one", "two"].map(|job| world.run(&format!("predict {job} --json-instances in.json")).lines());
+    world.write("rows.csv", world.read("train.csv").split_once('\n').unwrap().1);
+    let by_rows =
+        world.run("ai-platform local predict --model-dir one --text-instances rows.csv --format json").json();
+    assert_eq!(by_rows["predictions"], json!(world.run("predict one --input-files train.csv").lines()));
     world.run("ml-engine models create people --regions us-central1 --enable-logging").done();
     world.run("models create people").refused(&["exists already"]);
     platform.refuses(&format!("POST {MODEL}:predict"), "{}", 404, &["no version"]);
@@ -31,7 +35,23 @@ fn a_version_keeps_its_own_copy_and_serves_again_after_a_kill() {
         world.run(&format!("ai-platform predict --model people {flags} --json-instances in.json")).lines()
     };
     assert!(first != second && ask("") == first && ask("--version v2") == second);
-    world.run("versions delete v1 --model people").refused(&["default"]);
+    assert_eq!(
+        world
+            .run("--project p --format json ai-platform predict --model people --text-instances rows.csv")
+            .json(),
+        by_rows
+    );
+    platform.refuses(
+        &format!("POST {MODEL}:predict"),
+        &json!({"instances": [world.read("rows.csv")]}).to_string(),
+        400,
+        &["one row"],
+    );
+    assert_eq!(
+        world.run("versions list --model people --format value(name) --sort-by ~name").done().out,
+        "v2\nv1\n"
+    );
+    world.run("versions delete projects/p/models/people/versions/v1 --model people").refused(&["default"]);
     world.run("versions set-default v2 --model people").done();
     drop(platform);
     platform = Server::platform(&world);
@@ -195,11 +215,29 @@ fn batch_prediction_keeps_keys_and_counts_bad_rows() {
 
     let line = "jobs submit prediction bad --model people --output-path gs://out/bad --input-paths";
     world.run(&format!("{line} gs://in/none*")).refused(&["gs://in/none*"]);
+    world
+        .run(&format!("{line} gs://in/a.json --signature-name predikt"))
+        .refused(&["`predikt`", "`predict`"]);
     world.write("misspelt.csv", world.read("train.csv").replacen("job", "jobb", 1));
     world.run(&format!("{} misspelt.csv", line.replace("bad", "misspelt"))).done();
     assert!(reach(&platform, "misspelt", "FAILED")["errorMessage"].as_str().unwrap().contains("`jobb`"));
     world.run(&format!("{line} gs://in/bad.csv")).done();
     assert!(reach(&platform, "bad", "FAILED")["errorMessage"].as_str().unwrap().contains("every row is bad"));
+}
+
+#[test]
+fn batch_prediction_does_not_wait_for_the_whole_machine() {
+    let world = world("cores: 64\nmemory_gb: 256");
+    world.train("job", "").done();
+    let platform = Server::platform(&world);
+    submit(&world, "long", "", ENDLESS).done();
+    reach(&platform, "long", "RUNNING");
+    assert_eq!(
+        batch(&world, &platform, "short", "--model-dir job --input-paths train.csv").0["predictionCount"],
+        "300"
+    );
+    world.run("jobs cancel long").done();
+    reach(&platform, "long", "CANCELLED");
 }
 
 #[test]

@@ -51,6 +51,12 @@ fn each_trial_of_a_grid_trains_as_the_command_would_in_its_own_folder() {
     world
         .run("jobs submit training again --spec spec.yaml --job-dir grid --config config.yaml")
         .refused(&["of another study"]);
+    let best = world.run("jobs describe grid --format value(trainingOutput.trials[0].trialId)").done().out;
+    assert_eq!(best.trim(), trials(&job)[0]["trialId"]);
+    // Removing a bucket's objects leaves their folders.
+    std::fs::create_dir_all(world.path("hollow/1/export/assets")).unwrap();
+    tune(&world, "hollow", &json!({"hyperparameterMetricTag": "auc", "params": [rate()]}), "").done();
+    reach(&platform, "hollow", "SUCCEEDED");
 }
 
 #[test]

@@ -7,8 +7,11 @@ use crate::world::World;
 
 const WORDS: [[&str; 2]; 6] =
     [["rot", "red"], ["Bär", "bear"], ["sieht", "sees"], ["ein", "a"], ["Haus", "house"], ["und", "and"]];
+/// At a steady rate the loss has spikes, and which step meets one depends on the instruction set.
 const SPEC: &str = "input: {train_files: [train.de, train.en], eval_files: [test.de, test.en]}
-model: {type: translator, layers: 1, width: 32, heads: 2, dropout: 0.02, max_length: 12, optimizer: {type: adam, learning_rate: 0.005}}
+model:
+  {type: translator, layers: 1, width: 32, heads: 2, dropout: 0.02, max_length: 12,
+   optimizer: {type: adam, learning_rate: {type: cosine_decay, initial_learning_rate: 0.005, decay_steps: 900}}}
 train: {batch_size: 32}";
 
 fn world() -> World {

@@ -48,6 +48,11 @@ pub fn describe(exit: Exit) -> String {
     }
 }
 
+/// A process says why it exits or aborts. What it printed before any other signal is beside the point.
+pub fn has_last_words(evidence: &Evidence) -> bool {
+    evidence.exit.is_none_or(|exit| matches!(exit, Exit::Status(_)) || signal_name(exit) == Some("SIGABRT"))
+}
+
 pub fn out_of_memory(evidence: &Evidence) -> Option<Diagnosis> {
     let (memory, was_killed) = (evidence.memory, evidence.exit.and_then(signal_name) == Some("SIGKILL"));
     let how = match () {

@@ -71,6 +71,7 @@ pub struct Frame(pub PathBuf, pub Option<usize>, pub String, pub Option<String>)
 struct Exception {
     text: String,
     frames: Vec<Frame>,
+    is_in_tensorflow_1: bool,
 }
 
 pub struct Evidence<'a> {
@@ -83,6 +84,8 @@ pub struct Evidence<'a> {
     pub saw_memory_kill: bool,
     /// The type and the message of the exception that ended it, if one did.
     pub exception: String,
+    /// Whether that exception is about a name which TensorFlow 2 has only under `compat.v1`.
+    pub is_in_tensorflow_1: bool,
     /// Of that exception, or of the thread that crashed, or of the main one. The outermost is first.
     pub frames: Vec<Frame>,
     /// Of all its threads, as Python wrote them.
@@ -112,7 +115,7 @@ impl<'a> Evidence<'a> {
         remains: Remains,
         stacks: &str,
     ) -> Self {
-        let Exception { text: exception, frames } =
+        let Exception { text: exception, frames, is_in_tensorflow_1 } =
             serde_json::from_str(&remains.exception).unwrap_or_default();
         let is_crash = matches!(exit, Some(Exit::Signal(_)));
         let stacks = if is_crash { remains.crash } else { stacks.to_owned() };
@@ -127,6 +130,7 @@ impl<'a> Evidence<'a> {
             memory,
             saw_memory_kill: remains.saw_memory_kill,
             exception,
+            is_in_tensorflow_1,
             frames,
             stacks,
             tails,

@@ -13,7 +13,7 @@ use evidence::Frame;
 pub use evidence::{Evidence, Memory};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-pub use stalls::explain_stall;
+pub use stalls::{IDLE_CORES, explain_stall};
 
 use crate::output::Output;
 use crate::site::Exit;
@@ -140,6 +140,7 @@ impl Evidence<'_> {
 
 pub fn explain(evidence: &Evidence) -> Diagnosis {
     let known = ends::out_of_memory(evidence)
+        .or_else(|| ends::by_signal(evidence).filter(|_| !ends::has_last_words(evidence)))
         .or_else(|| evidence.own_error())
         .or_else(|| paths::explain(evidence))
         .or_else(|| rules::explain(evidence))

@@ -1,4 +1,4 @@
-//! A file or a module that was not found, and where it is instead.
+//! A file, a program or a module that was not found, and where it is instead.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -12,12 +12,12 @@ use crate::Program;
 /// As Python, TensorFlow, pandas and NumPy word it.
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {
     crate::pattern(concat!(
-        r#"(?m)No such file or directory: [bu]?['"](.+)['"]"#,
+        r#"(?m)No such file or directory: [bu]?(?:'([^']+)'|"([^"]+)")"#,
         r"|(?:^|\}\} |Error: |NOT_FOUND: +)([^\n;{}]+?); No such file or directory",
         r"|File (?:b?')?([^'\n]+?)'? does not exist",
         r"|No files matched pattern: ([^'\n]+)",
         r"|No files match `?([^`\n]+?)`?\.?$",
-        r"|Error: ([^\n]+) not found\.$",
+        r"|(?:OS|IO|FileNotFound)Error: ([^\n]+) not found\.$",
     ))
 });
 static NO_MODULE: LazyLock<Regex> = LazyLock::new(|| crate::pattern(r"No module named '?(\w+)"));
@@ -44,13 +44,16 @@ fn missing_file(evidence: &Evidence) -> Option<Diagnosis> {
             fix,
         ));
     } else if Path::new(path).is_absolute() {
-        let name = Path::new(path)
-            .strip_prefix(&evidence.order.buckets.folder)
-            .map_or(path.to_owned(), |name| format!("gs://{}", name.display()));
-        return Some(Diagnosis::new(
-            format!("{} does not exist", quoted(name)),
-            "check the path, or put the file there",
-        ));
+        let buckets = [Some(&evidence.order.buckets.folder), evidence.prepared.mirror.as_ref()];
+        let name = buckets.into_iter().flatten().find_map(|folder| Path::new(path).strip_prefix(folder).ok());
+        let fix = match name.is_some() && !Path::new(path).with_file_name("").exists() {
+            true => {
+                "check the path. To write there, make its folder first, as with `tf.io.gfile.makedirs`: here a bucket is a folder"
+            }
+            false => "check the path, or put the file there",
+        };
+        let name = name.map_or(path.to_owned(), |name| format!("gs://{}", name.display()));
+        return Some(Diagnosis::new(format!("{} does not exist", quoted(name)), fix));
     }
     let own = evidence.own_frame().and_then(|frame| Some(frame.0.parent()?.to_owned()));
     let places = [
@@ -83,6 +86,18 @@ fn missing_file(evidence: &Evidence) -> Option<Diagnosis> {
     })
 }
 
+fn missing_program(evidence: &Evidence) -> Option<Diagnosis> {
+    let is_start = evidence.frames.last()?.2 == "_execute_child";
+    (is_start && evidence.exception.contains("No such file or directory")).then(|| {
+        let name = MISSING.captures(&evidence.exception).and_then(|found| found.get(1));
+        let name = name.map(|name| format!(": {} was not found", quoted(name.as_str()))).unwrap_or_default();
+        Diagnosis::new(
+            format!("the trainer could not start another program{name}"),
+            "install it where jobs run. In place of `gsutil cp`, use `shutil.copy`: gs:// arguments reach a trainer as plain paths",
+        )
+    })
+}
+
 /// Python 2 found a package's own modules without a dot.
 fn sibling_module(evidence: &Evidence) -> Option<Diagnosis> {
     let (name, file) = (NO_MODULE.captures(&evidence.exception)?[1].to_owned(), evidence.own_frame()?.0);
@@ -96,5 +111,5 @@ fn sibling_module(evidence: &Evidence) -> Option<Diagnosis> {
 }
 
 pub fn explain(evidence: &Evidence) -> Option<Diagnosis> {
-    missing_file(evidence).or_else(|| sibling_module(evidence))
+    missing_program(evidence).or_else(|| missing_file(evidence)).or_else(|| sibling_module(evidence))
 }

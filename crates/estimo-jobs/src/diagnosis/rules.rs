@@ -47,6 +47,11 @@ const fn tensorflow2(error: &'static str, cause: &'static str, fix: &'static str
     }
 }
 
+/// Frameworks log a failure to start CUDA and go on, so that explains no unrelated exception.
+fn may_be_a_childs(evidence: &Evidence) -> bool {
+    pattern(r"^$|(?i)cuda|process|worker|pool|child|queue|EOFError|BrokenPipe").is_match(&evidence.exception)
+}
+
 const PYTHON_2: &str = "this is Python 2 code, run by Python {python}";
 const SYNTAX: &str = r"^(SyntaxError|IndentationError)";
 const OLD_RUNTIME: &str = "run it with --runtime-version 1.15";
@@ -54,7 +59,7 @@ const OLD_RUNTIME: &str = "run it with --runtime-version 1.15";
 #[rustfmt::skip]
 const RULES: &[Rule] = &[
     // The installation and the machine.
-    Rule { searches_output: true, ..rule(
+    Rule { searches_output: true, applies: may_be_a_childs, ..rule(
         r"(?i)CUDA error ?\(3\)|cudaErrorInitializationError|CUDA_ERROR_NOT_INITIALIZED|re-initialize CUDA in forked|CUDA error: initialization error",
         "CUDA could not be initialised, as happens in a process that was forked after its parent had initialised CUDA",
         "start child processes with `multiprocessing.get_context(\"spawn\")`, or import the framework only in the child, after the fork") },
@@ -71,9 +76,9 @@ const RULES: &[Rule] = &[
     tensorflow2(r"No module named '?tensorflow\.contrib|module 'tensorflow[\w.]*' has no attribute 'contrib'|cannot import name 'contrib' from 'tensorflow",
         "the trainer was written for TensorFlow 1: `tf.contrib` does not exist in TensorFlow {tensorflow}",
         "run it with --runtime-version 1.15, or port it to `tf.estimator` or to estimo"),
-    tensorflow2(r"module 'tensorflow[\w.]*' has no attribute '(Session|InteractiveSession|placeholder\w*|get_variable|variable_scope|app|flags|logging|gfile|layers|ConfigProto|GraphKeys|GraphDef|\w+_initializer|initialize_all_variables|set_random_seed|(?:get|reset)_default_graph|(?:truncated|random)_(?:normal|uniform)|(?:Fixed|Var)LenFeature|parse_(?:single_)?example|decode_csv|string_split|string_to_\w+|to_(?:float|int32|int64)|log|assign\w*|python_io|\w+Reader|\w+Optimizer|Saver|\w*global_step|\w*input_producer|SessionRunHook|Monitored\w+|inputs|input_layer|FileWriter)'",
+    Rule { applies: |evidence| evidence.is_in_tensorflow_1, ..rule(r"has no attribute '(\w+)'",
         "the trainer was written for TensorFlow 1: `$1` is not there in TensorFlow {tensorflow}",
-        "run it with --runtime-version 1.15, or use `import tensorflow.compat.v1 as tf` and `tf.disable_v2_behavior()`"),
+        "run it with --runtime-version 1.15, or use `import tensorflow.compat.v1 as tf` and `tf.disable_v2_behavior()`") },
     tensorflow2(r"not (?:compatible with|supported when) eager execution", "the trainer builds a TensorFlow 1 graph, but TensorFlow {tensorflow} runs eagerly", OLD_RUNTIME),
     rule(r"module 'tensorflow' has no attribute 'estimator'|No module named '?tensorflow[._]estimator",
         "TensorFlow {tensorflow} has no Estimator: 2.15 was the last that had", "run it with --runtime-version 2.15, or port it to estimo"),
@@ -86,12 +91,17 @@ const RULES: &[Rule] = &[
     rule(r"NanLossDuringTrainingError|NaN loss during training|Tensor had (NaN|Inf) values|There are NAN or INF",
         "training diverged: the loss or a tensor became NaN",
         "lower the learning rate, scale the numeric features, and check that the input has no NaN and that labels are in range"),
+    rule(r"must feed a value for placeholder tensor '([^']+)'", "the placeholder `$1` was not fed", "add it to the `feed_dict`"),
+    rule(r"Assign requires shapes of both tensors to match|Restoring from checkpoint failed|Key \S+ not found in checkpoint|in checkpoint does not match the expected",
+        "the checkpoint that it restores is that of another model", "give a new --job-dir, or go back to the model that wrote the checkpoint"),
+    rule(r"Cannot feed value of shape (\(.*?\)) for Tensor u?'?([^\s',]+)'?, which has shape '?(\(.*?\))",
+        "the shapes do not match: the input `$2` is declared as $3, but was fed $1", "feed the declared shape, or declare the one that is fed"),
     rule(r"File system scheme '(\w+)' not implemented|No such file or directory: '(gs)://",
         "the trainer opened a $1$2:// path that it has no file system for. estimo turns only those in a job's arguments into files",
         "pass the gs:// path as an argument, after `--`"),
 
     // Paddle.
-    rule(r"No module named '?paddle\.fluid|module 'paddle' has no attribute 'fluid'|cannot import name 'fluid' from 'paddle'",
+    rule(r"No module named 'paddle\.fluid'|module 'paddle' has no attribute 'fluid'|cannot import name 'fluid' from 'paddle'",
         "the trainer uses the Fluid API, which Paddle {paddle} no longer has",
         "run it with --runtime-version paddle-1.8, or port it to `paddle.static` or `paddle.nn`"),
     Rule { searches_output: true, applies: |evidence| evidence.exception.contains("InvalidArgument"), ..rule(
@@ -116,7 +126,7 @@ const RULES: &[Rule] = &[
     python2(r"unsupported operand type\(s\) for >>", r"\bprint\s*>>", "write `print(..., file=...)`; or use --python-version 2.7"),
     python2(SYNTAX, r#"(^|[:;]\s*)(print|exec)\s*(\s[^\s(=]|["'])"#, "write `print(...)` and `exec(...)`; or use --python-version 2.7"),
     python2(SYNTAX, r"^except\s.*,\s*\w+\s*:|^raise\s+[\w.]+\s*,", "write `except E as e` and `raise E(...)`; or use --python-version 2.7"),
-    python2(SYNTAX, r#"`[^`]+`|<>|\b0\d+\b|\b(\d+|0x[0-9a-fA-F]+)[lL]\b|\b[uU][rR]["']|(lambda\s*|def\s+\w+\(.*)\(\w+,[\w ,]*\)"#, "convert it with `2to3`, or use --python-version 2.7"),
+    python2(SYNTAX, r#"`[^`]+`|<>|(^|[^\w.+-]|[^eE][+-])0+[1-9]\d*\b|\b(\d+|0x[0-9a-fA-F]+)[lL]\b|\b[uU][rR]["']|(lambda\s*|def\s+\w+\((.*,)?\s*)\(\w+,[\w ,]*\)"#, "convert it with `2to3`, or use --python-version 2.7"),
     python2(r"^TabError", "", "indent with spaces only, or use --python-version 2.7"),
     python2(r"NameError: name '(xrange|unicode|basestring|raw_input|long|unichr|reduce|execfile|file|cmp|reload|apply|buffer|intern|StandardError)' is not", "",
         "replace `$1`, which Python 3 does not have; `2to3` does that"),
@@ -138,6 +148,7 @@ const RULES: &[Rule] = &[
 
     // The job itself.
     rule(r"No module named '?(tensorflow|paddle)'?(?m:$)", "Python {python} here has no `$1`", "choose a runtime that has it, such as --runtime-version 2.15 or paddle-3"),
+    rule(r"No module named '((?:tensorflow|paddle)\.[\w.]+)", "this version of the framework has no module `$1`", "give the --runtime-version that the trainer was written for"),
     rule(r"No module named '?([\w.]+)", "the module `$1` is not installed",
         "add its package to `install_requires` in setup.py; if it is your own, check its name and that its folder has an __init__.py"),
     rule(r"error: unrecognized arguments: .*--job-dir|Unknown command line flag 'job-dir'", "the trainer does not take `--job-dir`, which every job with a jobDir is given", "add that argument to its parser"),

@@ -13,7 +13,7 @@ static QUEUES: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 /// Below this, a process is waiting.
-const IDLE_CORES: f32 = 0.1;
+pub const IDLE_CORES: f32 = 0.1;
 
 /// The queue that the user's code on the stack makes, if it makes one.
 fn queue_in_source(evidence: &Evidence) -> Option<String> {
@@ -32,7 +32,11 @@ pub fn explain_stall(evidence: &Evidence, cores: f32) -> Diagnosis {
         evidence.frames.iter().any(|frame| frame.0.ends_with(file) && functions.contains(&&*frame.2))
     };
     let is_idle = cores < IDLE_CORES;
+    let lacks_peers = is_idle
+        && is_in("training/session_manager.py", &["wait_for_session", "prepare_session"])
+        && evidence.order.replicas.len() > 1;
     let starved = is_idle
+        && !lacks_peers
         && is_in("client/session.py", &["_do_call"])
         && !evidence.stacks.contains("training/queue_runner");
     let mut diagnosis = match starved.then(|| queue_in_source(evidence)).flatten() {
@@ -46,15 +50,10 @@ pub fn explain_stall(evidence: &Evidence, cores: f32) -> Diagnosis {
             "it is still in `evaluate`, which without `steps` ends only when its input does. An input function that returns constants, or repeats, is endless",
             "give `evaluate` or the `EvalSpec` a number of `steps` (1 for constants), or return a dataset that ends",
         ),
-        None if is_idle
-            && is_in("training/session_manager.py", &["wait_for_session", "prepare_session"])
-            && evidence.order.replicas.len() > 1 =>
-        {
-            Diagnosis::new(
-                "it is waiting for the other tasks of its cluster to answer",
-                "make sure that every role starts its server, as `train_and_evaluate` does",
-            )
-        }
+        None if lacks_peers => Diagnosis::new(
+            "it is waiting for the other tasks of its cluster to answer",
+            "make sure that every role starts its server, as `train_and_evaluate` does",
+        ),
         None => Diagnosis::new("estimo does not know why, so here is only the evidence", ""),
     };
     diagnosis.evidence.push(format!("it is {}, at {cores:.2} cores", if is_idle { "idle" } else { "busy" }));

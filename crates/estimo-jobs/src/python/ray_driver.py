@@ -25,6 +25,8 @@ def run_agent(exchange: str, replica: int, bundle: dict[str, float]) -> None:
     if "GPU" not in bundle:
         variables["CUDA_VISIBLE_DEVICES"] = ""
     words = ["run-replica", exchange, str(replica), ray.util.get_node_ip_address(), str(bundle.get("CPU", 1))]
+    # Ray kills a lost task's own children, so a shell stands between.
+    command = ["sh", "-c", '"$@"; exit $?', "estimo", *command]
     # The agent ends its processes when this pipe closes, however this task ends.
     with subprocess.Popen(command + words, env=variables, stdin=subprocess.PIPE, start_new_session=True) as agent:
         if agent.wait():

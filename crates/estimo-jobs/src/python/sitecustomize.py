@@ -8,6 +8,20 @@ FOLDER = os.environ.get("ESTIMO_EVIDENCE", "")
 MAIN = []  # type: list[Any]
 
 
+def is_in_tensorflow_1(text):
+    # type: (str) -> bool
+    """Whether an error is about a name that TensorFlow 2 has kept only under `compat.v1`."""
+    import re
+
+    found = re.search(r"module 'tensorflow(?:[\w.]*v2)?([\w.]*)' has no attribute '(\w+)'", text)
+    if not found:
+        return False
+    place = sys.modules.get("tensorflow")  # type: Any
+    for name in ("compat.v1%s.%s" % found.groups()).split("."):
+        place = getattr(place, name, None)
+    return place is not None
+
+
 def describe(kind, error, trace):
     # type: (type[BaseException], BaseException, Any) -> dict[str, Any]
     import traceback
@@ -18,7 +32,7 @@ def describe(kind, error, trace):
         frames.append([error.filename, error.lineno or 0, "", (error.text or "").strip()])
         text = "%s: %s" % (kind.__name__, error.msg)
     # With the code's file, line, function and text, outermost first.
-    return {"text": text.strip(), "frames": frames}
+    return {"text": text.strip(), "frames": frames, "is_in_tensorflow_1": is_in_tensorflow_1(text)}
 
 
 def record_exceptions():
@@ -42,9 +56,9 @@ def record_exceptions():
 class AroundPaddle(object):
     """Paddle takes over the fatal signals as it is imported. Coming after it, both reports are written."""
 
-    def __init__(self, handler, file):
-        # type: (Any, Any) -> None
-        self.handler, self.file = handler, file
+    def __init__(self, handler):
+        # type: (Any) -> None
+        self.handler = handler
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
@@ -62,7 +76,7 @@ class AroundPaddle(object):
                 try:
                     load(module)
                 finally:
-                    self.handler.enable(self.file)
+                    self.handler.enable()
 
             spec.loader.exec_module = exec_module
         return spec
@@ -73,10 +87,12 @@ def record_stacks():
     import faulthandler
     import signal
 
-    crash = open(os.path.join(FOLDER, "crash.txt"), "a")
-    faulthandler.enable(crash)
+    crash, enable = open(os.path.join(FOLDER, "crash.txt"), "a"), faulthandler.enable
+    # absl's `app.run` enables it again, and would send the stacks elsewhere.
+    vars(faulthandler)["enable"] = lambda *_, **__: enable(crash)
+    faulthandler.enable()
     faulthandler.register(signal.SIGURG, open(os.path.join(FOLDER, "stacks.txt"), "a"))
-    sys.meta_path.insert(0, AroundPaddle(faulthandler, crash))
+    sys.meta_path.insert(0, AroundPaddle(faulthandler))
 
 
 def dump_stacks(name, current):

@@ -118,7 +118,7 @@ impl Agent<'_> {
     }
 }
 
-/// It stops when its standard input closes.
+/// It stops when its standard input closes, or its order is removed.
 pub fn run_agent(
     exchange: &Path,
     replica: usize,
@@ -143,6 +143,14 @@ pub fn run_agent(
     let is_cut_off = Arc::clone(&is_orphan);
     let sender = std::thread::spawn(move || {
         pass_on(&said, outbox, pause).inspect_err(|_| is_cut_off.store(true, Ordering::Relaxed))
+    });
+    let (folder, is_abandoned) = (JobFolder(exchange.to_owned()), Arc::clone(&is_orphan));
+    // A runner that has lost Ray's API may remove its last command before that is read.
+    std::thread::spawn(move || {
+        while folder.may_have_order() {
+            std::thread::sleep(20 * pause);
+        }
+        is_abandoned.store(true, Ordering::Relaxed);
     });
     std::thread::spawn(move || {
         let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());

@@ -1,5 +1,6 @@
 //! What to ask of Ray for each replica, so that it can place them at all.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// What becomes of a job that asks for more than there is.
@@ -21,9 +22,13 @@ fn rounded(amount: f64) -> f64 {
     if amount >= 1.0 { amount.floor() } else { (amount * 1024.0).floor() / 1024.0 }
 }
 
+/// The largest go first, and leave the nodes with GPUs to those that need them.
 pub fn packs(nodes: &[Resources], requests: &[Resources]) -> bool {
-    let mut free = nodes.to_vec();
-    requests.iter().all(|request| {
+    let by_size = |a: &Resources, b: &Resources| {
+        a[2].total_cmp(&b[2]).then(a[0].total_cmp(&b[0])).then(a[1].total_cmp(&b[1]))
+    };
+    let mut free = nodes.iter().copied().sorted_by(by_size).collect_vec();
+    requests.iter().copied().sorted_by(by_size).rev().all(|request| {
         let node = free.iter_mut().find(|node| (0..3).all(|kind| request[kind] <= node[kind]));
         node.map(|node| (0..3).for_each(|kind| node[kind] -= request[kind])).is_some()
     })
@@ -53,6 +58,8 @@ mod tests {
     fn requests_shrink_only_as_far_as_they_must() {
         let nodes = [[2.0, 8e9, 1.0], [2.0, 8e9, 0.0]];
         assert_eq!(fit(&nodes, &[[2.0, 4e9, 1.0]], 1), [[2.0, 4e9, 1.0]]);
+        let mixed = [[2.0, 8e9, 0.0], [2.0, 8e9, 1.0]];
+        assert_eq!(fit(&nodes, &mixed, 1), mixed);
         assert_eq!(fit(&nodes, &[[4.0, 15e9, 0.0]; 2], 2), [[1.0, 4e9, 0.0]; 2]);
         assert!(
             fit(&nodes, &[[4.0, 15e9, 0.0]; 3], 1)

@@ -1,5 +1,6 @@
 //! The runner's side of a job on Ray.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -22,7 +23,7 @@ use crate::site::{Ending, Errand, Exit, Handle, Launch, Place, Question, Site, U
 use crate::{JobFolder, Order, OwnCommand, Program, unique_name};
 
 const BETWEEN_QUESTIONS: Duration = Duration::from_secs(1);
-/// A job outlasts a silence of Ray's API that is shorter.
+/// A job outlasts a shorter silence of both Ray's API and its agents.
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(30);
 /// After the grace, for a replica's files to be uploaded.
@@ -36,8 +37,10 @@ pub struct RaySite {
     /// With its files in the shared place.
     program: Option<Program>,
     attempt: Option<Attempt>,
-    /// Of any part of the job.
-    undelivered: Arc<Mutex<Option<Error>>>,
+    /// That of its part of the job.
+    name: String,
+    /// By part, for its last attempt.
+    undelivered: Arc<Mutex<BTreeMap<String, Error>>>,
 }
 
 /// One Ray job.
@@ -46,6 +49,8 @@ struct Attempt {
     exchange: PathBuf,
     agents: Vec<Agent>,
     sink: Sink,
+    /// Whether its replicas' files reach their bucket only when they have ended.
+    uploads: bool,
     read_at: Instant,
     asked_at: Instant,
     answered_at: Instant,
@@ -80,8 +85,11 @@ fn may_pass(cause: Error) -> Ending {
 }
 
 impl Agent {
-    fn read(&mut self, sink: &Sink) {
-        for event in self.events.receive() {
+    /// Returns whether it has said anything.
+    fn read(&mut self, sink: &Sink) -> bool {
+        let events = self.events.receive();
+        let has_spoken = !events.is_empty();
+        for event in events {
             match event {
                 Event::Line { task, text, is_error } => {
                     let stream = if is_error { Stream::Err } else { Stream::Out };
@@ -100,6 +108,7 @@ impl Agent {
                 Event::Gone => self.is_gone = true,
             }
         }
+        has_spoken
     }
 }
 
@@ -139,7 +148,11 @@ impl Attempt {
             self.asked_at = Instant::now();
         }
         if self.read_at.elapsed() >= pause(&self.exchange) || was_running && self.loss.is_some() {
-            self.agents.iter_mut().for_each(|agent| agent.read(&self.sink));
+            for agent in &mut self.agents {
+                if agent.read(&self.sink) {
+                    self.answered_at = Instant::now();
+                }
+            }
             self.read_at = Instant::now();
         }
     }
@@ -164,6 +177,7 @@ impl RaySite {
             storage: Storage::default(),
             program: None,
             attempt: None,
+            name: String::new(),
             undelivered: Arc::default(),
         }
     }
@@ -221,6 +235,7 @@ impl RaySite {
             exchange,
             agents,
             sink: Arc::clone(sink),
+            uploads: matches!(order.program, Program::Packages { .. }) && order.buckets.has_real_store(),
             read_at: now,
             asked_at: now,
             answered_at: now,
@@ -244,8 +259,9 @@ impl Site for RaySite {
         Ok(())
     }
 
-    fn part(&self, _: &str) -> Box<dyn Site> {
+    fn part(&self, name: &str) -> Box<dyn Site> {
         Box::new(Self {
+            name: name.into(),
             program: self.program.clone(),
             undelivered: Arc::clone(&self.undelivered),
             ..Self::new(&self.ray, &self.marker, &self.own_command)
@@ -343,7 +359,8 @@ impl Site for RaySite {
         let (is_loss_known, have_gone) = (attempt.loss.is_some(), |agents: &[Agent]| {
             agents.iter().all(|agent| agent.is_gone || agent.output.is_none())
         });
-        if !attempt.wait(&self.ray, grace + WAIT_FOR_DELIVERY, have_gone) && !is_loss_known {
+        let is_cut_short = !attempt.wait(&self.ray, grace + WAIT_FOR_DELIVERY, have_gone) && !is_loss_known;
+        if is_cut_short {
             attempt.loss.iter().for_each(|loss| say(&attempt.sink, "WARNING", &loss.to_string()));
         }
         // Ray shows a job that ends by itself as a success.
@@ -351,15 +368,14 @@ impl Site for RaySite {
             attempt.wait(&self.ray, 5 * BETWEEN_QUESTIONS, |_| false);
         }
         self.ray.stop(&attempt.id);
-        if let Some(failure) = attempt
-            .agents
-            .iter()
-            .filter(|agent| agent.output.is_some())
-            .find_map(|agent| agent.failure.as_ref())
-        {
-            *self.undelivered.lock().unwrap_or_else(PoisonError::into_inner) =
-                Some(Error::model(&failure.cause));
-        }
+        let mut started = attempt.agents.iter().filter(|agent| agent.output.is_some());
+        let cause = started.find_map(|agent| Some(&*agent.failure.as_ref()?.cause));
+        let cause = cause
+            .or((is_cut_short && attempt.uploads)
+                .then_some("a node was lost before it had uploaded its files"));
+        let mut undelivered = self.undelivered.lock().unwrap_or_else(PoisonError::into_inner);
+        undelivered.remove(&self.name);
+        undelivered.extend(cause.map(|cause| (self.name.clone(), Error::model(cause))));
         let _ = self.storage.remove(&attempt.exchange);
     }
 
@@ -369,6 +385,10 @@ impl Site for RaySite {
 
     fn finish(&mut self) -> Result<()> {
         let _ = self.storage.remove(&self.ray.exchange(&self.marker));
-        self.undelivered.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
+        self.undelivered
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop_first()
+            .map_or(Ok(()), |(_, cause)| Err(cause))
     }
 }

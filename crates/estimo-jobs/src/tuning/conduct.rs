@@ -5,7 +5,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use estimo_error::Result;
+use estimo_error::{Error, Result};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -26,7 +26,8 @@ const FAILURES_AT_START: usize = 5;
 
 /// From a trial's thread, with its place among the trials.
 enum News {
-    Reports(usize, Vec<(i64, f64)>),
+    /// With whether they are figures of training.
+    Reports(usize, Vec<(i64, f64)>, bool),
     Ended(usize, Result<(), Ending>, Option<Value>),
 }
 
@@ -77,6 +78,9 @@ impl TrialRun<'_> {
     fn run(self, metric: &str) {
         let Self { at, order, site, objective, sink, observe, stop, news } = self;
         let (id, watched) = (at + 1, Mutex::new((objective, Instant::now())));
+        let reports = |objective: &Objective| {
+            News::Reports(at, objective.reports(metric), objective.reports_training(metric))
+        };
         let mut run = Run {
             order: &order,
             site,
@@ -91,7 +95,7 @@ impl TrialRun<'_> {
                     objective.read_events();
                     *looked_at = Instant::now();
                 }
-                drop(news.send(News::Reports(at, objective.reports(metric))));
+                drop(news.send(reports(objective)));
             },
             is_cancelled: &|| stop.load(Ordering::Relaxed),
         };
@@ -103,7 +107,7 @@ impl TrialRun<'_> {
                 Diagnosis { subject: "the trial has no result".into(), cause, ..Diagnosis::default() }.into(),
             ))
         };
-        drop(news.send(News::Reports(at, objective.reports(metric))));
+        drop(news.send(reports(objective)));
         drop(news.send(News::Ended(
             at,
             outcome.and_then(|()| objective.lack(metric).map_or(Ok(()), lack)),
@@ -114,10 +118,10 @@ impl TrialRun<'_> {
 
 impl Run<'_> {
     /// The place of one that an earlier runner left unfinished, or else of a new one.
-    fn next_trial(&mut self, study: &Study) -> Option<usize> {
+    fn next_trial(&mut self, study: &Study) -> Result<Option<usize>> {
         let trials = &mut self.status.trials;
         if let Some(at) = trials.iter().position(|trial| trial.state == State::Queued) {
-            return Some(at);
+            return Ok(Some(at));
         }
         let outcome = |trial: &Trial| match trial.result() {
             Some((_, value)) => Outcome::Cost(study.cost(value)),
@@ -131,10 +135,20 @@ impl Run<'_> {
                 .chain(&*trials)
                 .map(|trial| (trial.values.clone(), outcome(trial)))
                 .collect_vec()
-        })?;
-        let values = suggest(study.algorithm, &study.parameters, &tried, study.seed)?;
-        trials.push(Trial { id: trials.len() + 1, values, ..Trial::default() });
-        Some(trials.len() - 1)
+        });
+        let Some(values) =
+            tried.and_then(|tried| suggest(study.algorithm, &study.parameters, &tried, study.seed))
+        else {
+            return Ok(None);
+        };
+        let id = trials.len() + 1;
+        // It would report another's score for its own values.
+        if let Some(folder) = Objective::new(event_folders(self.order, id, &*self.site)).used_folder() {
+            return Err(Error::spec(format!("{} holds a trial of another study", folder.display()))
+                .with_hint("give each study a new folder"));
+        }
+        trials.push(Trial { id, values, ..Trial::default() });
+        Ok(Some(id - 1))
     }
 
     fn end_trial(&mut self, at: usize, outcome: Result<(), Ending>, study: &Study) {
@@ -204,8 +218,11 @@ impl Run<'_> {
                     .and_then(|()| self.check_failures(study, false));
                 while let Some(lane) =
                     lanes.iter().position(Option::is_none).filter(|_| has_room && outcome.is_ok())
-                    && let Some(at) = self.next_trial(study)
                 {
+                    let Ok(Some(at)) = self.next_trial(study).map_err(|cause| outcome = Err(cause.into()))
+                    else {
+                        break;
+                    };
                     let (trial, stop) = (&mut self.status.trials[at], Arc::<AtomicBool>::default());
                     (trial.state, trial.start_time) = (State::Running, Some(crate::now()));
                     say(
@@ -237,7 +254,8 @@ impl Run<'_> {
                 }
                 has_room = false;
                 match news.recv_timeout(TICK) {
-                    Ok(News::Reports(at, reports)) => {
+                    Ok(News::Reports(at, reports, are_of_training)) => {
+                        self.status.trials[at].reports_training = are_of_training;
                         self.status.trials[at].reports = reports;
                         self.status.trials[at].was_stopped_early |=
                             study.is_hopeless(&self.status.trials[at], &self.status.trials);

@@ -43,6 +43,9 @@ pub struct Trial {
     pub end_time: Option<String>,
     /// Some of its finite reports, with the last: a step and a value.
     pub reports: Vec<(i64, f64)>,
+    /// Whether those are figures of training, as they may be until its first evaluation.
+    #[serde(default)]
+    pub reports_training: bool,
     pub was_stopped_early: bool,
     pub error_message: Option<String>,
 }

@@ -28,6 +28,10 @@ pub struct Objective {
     storage: Storage,
 }
 
+fn is_evaluation(run: &str) -> bool {
+    ["eval", "valid", "test"].iter().any(|word| run.contains(word))
+}
+
 fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
 }
@@ -61,12 +65,24 @@ impl Objective {
         self.folders.iter().for_each(|folder| drop(self.events.refresh(&self.storage, folder)));
     }
 
+    /// One of its folders that holds figures already.
+    pub fn used_folder(&self) -> Option<&PathBuf> {
+        self.folders.iter().find(|folder| {
+            let mut events = Scalars::default();
+            events.refresh(&self.storage, folder).is_ok() && !events.series.is_empty()
+        })
+    }
+
     /// An evaluation's figure comes before training's of the same name.
     fn points(&self, metric: &str) -> &[(i64, f64)] {
         let written = self.events.series.iter().filter(|((_, tag), _)| tag == metric);
-        let written = written
-            .min_by_key(|((run, _), _)| !["eval", "valid", "test"].iter().any(|word| run.contains(word)));
+        let written = written.min_by_key(|((run, _), _)| !is_evaluation(run));
         self.reported.get(metric).or(written.map(|(_, series)| series)).map_or(&[], |series| &series.points)
+    }
+
+    pub fn reports_training(&self, metric: &str) -> bool {
+        !self.reported.contains_key(metric)
+            && !self.events.series.keys().any(|(run, tag)| tag == metric && is_evaluation(run))
     }
 
     pub fn reports(&self, metric: &str) -> Vec<(i64, f64)> {
@@ -113,6 +129,7 @@ impl Study {
         };
         let longer = others.iter().filter(|other| {
             !other.was_stopped_early
+                && other.reports_training == trial.reports_training
                 && other.result().is_some_and(|(last, _)| last as f64 > 1.25 * step as f64)
         });
         let costs = longer.filter_map(best).sorted_by(f64::total_cmp).collect_vec();

@@ -71,13 +71,13 @@ fn wrapped(name: &str, write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     out
 }
 
-/// That of a request which has one, and asks for nothing else.
+/// That of a request which has one, and asks for nothing else. Rows of text are not taken: how one is read may depend on the others.
 pub fn lone_instance(body: &[u8]) -> Option<&[u8]> {
-    match serde_json::from_slice(body).ok()? {
+    match serde_json::from_str(str::from_utf8(body).ok()?).ok()? {
         Request { instances: Some(List(instances)), signature_name, inputs: None, .. }
             if signature_name.as_deref().is_none_or(|name| name == "serving_default") =>
         {
-            instances.into_iter().exactly_one().ok()
+            instances.into_iter().exactly_one().ok().filter(|instance| instance.starts_with(b"{"))
         }
         _ => None,
     }

@@ -97,6 +97,26 @@ impl Worker {
     }
 }
 
+impl RoutineSettings {
+    /// Has pip put its archives, with what they need, in a folder.
+    pub fn install(&self, folder: &Path) -> Result<()> {
+        std::fs::create_dir_all(folder).map_err(|cause| Error::io("create the folder", folder, cause))?;
+        for package in self.packages.iter().filter(|package| !package.is_dir()) {
+            package.metadata().map_err(|cause| Error::io("read", package, cause))?;
+            let mut pip = std::process::Command::new(&self.python);
+            pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--target"])
+                .arg(folder)
+                .arg(resolved(package));
+            self.withheld.iter().for_each(|name| _ = pip.env_remove(name));
+            let done = pip.output().map_err(|cause| cannot_run(&self.python, cause))?;
+            if !done.status.success() {
+                return Err(Error::io("install", package, String::from_utf8_lossy(&done.stderr).trim()));
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Launcher {
     pub fn new(settings: RoutineSettings, runtime: Handle, time: Duration, log: Log) -> Result<Self> {
         if !settings.class.contains('.') {
@@ -107,18 +127,7 @@ impl Launcher {
         }
         let installed =
             tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
-        for package in settings.packages.iter().filter(|package| !package.is_dir()) {
-            package.metadata().map_err(|cause| Error::io("read", package, cause))?;
-            let mut pip = std::process::Command::new(&settings.python);
-            pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--target"])
-                .arg(installed.path())
-                .arg(resolved(package));
-            settings.withheld.iter().for_each(|name| _ = pip.env_remove(name));
-            let done = pip.output().map_err(|cause| cannot_run(&settings.python, cause))?;
-            if !done.status.success() {
-                return Err(Error::io("install", package, String::from_utf8_lossy(&done.stderr).trim()));
-            }
-        }
+        settings.install(installed.path())?;
         Ok(Self { settings, installed, runtime, time, log })
     }
 

@@ -162,6 +162,11 @@ impl Servable {
     }
 }
 
+/// `None` unless every instance is a string.
+fn texts(instances: &[&[u8]]) -> Option<Vec<String>> {
+    instances.iter().map(|json| json.starts_with(b"\"").then(|| serde_json::from_slice(json).ok())?).collect()
+}
+
 impl Entry {
     fn new(context: &Context, predictor: Predictor, about: &Inspection) -> Result<Self> {
         let fused = predictor.canned().map(|(own, spec, keys, takes_strings)| {
@@ -196,7 +201,12 @@ impl Entry {
             Some(Fused { own, schema, keys, spelling, takes_strings })
                 if !takes_strings || !starts_serialized() =>
             {
-                let (batch, rejects) = parse_instances(instances, first, schema, *spelling);
+                let (batch, rejects) = match self.predictor.canned().zip(texts(instances)) {
+                    Some(((_, spec, keys, _), rows)) => {
+                        own.parse_rows(&self.context, spec, keys, &rows, first)?
+                    }
+                    None => parse_instances(instances, first, schema, *spelling),
+                };
                 self.tally.sample(|counts| own.watcher.count(&batch, &rejects, counts));
                 own.answer(&batch, rejects, keys, false)
             }
