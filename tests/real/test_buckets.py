@@ -140,7 +140,6 @@ def test_credentials_come_from_a_profile_and_wrong_ones_are_named(refusal, relay
 def test_a_platforms_bucket_can_be_a_real_one(start_platform, store, relay):
     platform = start_platform(buckets={"ads": "s3://closed"})
     code = """import os, sys
-os.makedirs(sys.argv[-1])
 open(sys.argv[-1] + '/size', 'w').write(str(os.path.getsize(sys.argv[1])))"""
     flags = ["--package-path", platform.package(code), "--module-name", "trainer.task", "--job-dir", "gs://ads/python"]
     platform.estimo("jobs", "submit", "training", "python", *flags, "--stream-logs", "--", "gs://ads/data/rows.csv")

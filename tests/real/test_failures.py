@@ -110,7 +110,7 @@ tf.estimator.train_and_evaluate(model, tf.estimator.TrainSpec(rows, 2), endless)
 
 
 def test_a_wait_for_a_peer_is_no_progress(start_platform):
-    platform = start_platform(stall_seconds=25)
+    platform = start_platform(stall_seconds=25, variables={"TF_CPP_MIN_LOG_LEVEL": "0"})
     code = """import json, os, sys, time
 if json.loads(os.environ["TF_CONFIG"])["task"]["type"] == "ps": time.sleep(600)
 import tensorflow as tf

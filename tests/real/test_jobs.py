@@ -141,7 +141,6 @@ def test_local_train(platform, tmp_path, more):
 STUBBORN = """
 import os, signal, subprocess, sys, time
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-os.makedirs(sys.argv[-1])
 if os.fork() == 0:
     os.setsid()
     children = [os.getppid(), subprocess.Popen(["/bin/sleep", "600"], env={}).pid]

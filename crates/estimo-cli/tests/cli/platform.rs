@@ -144,13 +144,13 @@ fn what_cannot_run_is_refused_at_submit_and_leaves_nothing() {
     }
     submit(&world, "../a", "", "").refused(&["cannot be called"]);
     world.write("code/trainer/task.py", "");
-    let package = |path: &str| {
-        world.run(&format!("jobs submit training a --module-name trainer.tsak --package-path {path}"))
+    let package = |path: &str, module: &str| {
+        world.run(&format!("jobs submit training a --module-name trainer.{module} --package-path {path}"))
     };
-    package("code/trainers").refused(&["no such folder", world.path("code").to_str().unwrap()]);
-    package("code/trainer").refused(&["no __init__.py"]);
+    package("code/trainers", "task").refused(&["no such folder", world.path("code").to_str().unwrap()]);
+    package("code/trainer", "task").refused(&["no __init__.py"]);
     world.write("code/trainer/__init__.py", "");
-    package("code/trainer").refused(&["did you mean `trainer.task`"]);
+    package("code/trainer", "tsak").refused(&["did you mean `trainer.task`"]);
     assert_eq!(platform.get(JOBS), json!({}));
     assert!(world.snapshot("state/jobs").is_empty());
     world.run("platform --listen 127.0.0.1:0").refused(&["another platform"]);

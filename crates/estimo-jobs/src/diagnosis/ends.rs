@@ -48,9 +48,11 @@ pub fn describe(exit: Exit) -> String {
     }
 }
 
-/// A process says why it exits or aborts. What it printed before any other signal is beside the point.
+/// A process says why it exits or aborts. What it printed before any other signal is beside the point, unless Python had
+/// given up: it may then crash on its way to the abort.
 pub fn has_last_words(evidence: &Evidence) -> bool {
     evidence.exit.is_none_or(|exit| matches!(exit, Exit::Status(_)) || signal_name(exit) == Some("SIGABRT"))
+        || crate::pattern(r"(?m)^Fatal Python error: \w+: ").is_match(&evidence.output())
 }
 
 pub fn out_of_memory(evidence: &Evidence) -> Option<Diagnosis> {
