@@ -93,9 +93,9 @@ def test_only_a_chief_needs_an_evaluator(platform, name, version):
 def test_an_endless_evaluation_gets_a_warning_with_its_stack(start_platform):
     platform = start_platform(stall_seconds=3)
     submit_case(platform, "endless-evaluate")
-    assert_has(
-        stall(platform, "still in `evaluate`"), "Your line: trainer/task.py:17", "`steps`", "_call_tf_sessionrun"
-    )
+    # The stack is a sample, of any moment in the loop.
+    parts = ["Your line: trainer/task.py:17", "`steps`", "innermost last:\n    tensorflow/python/"]
+    assert_has(stall(platform, "still in `evaluate`"), *parts)
 
 
 def test_an_endless_evaluation_in_the_evaluator(start_platform):

@@ -55,7 +55,9 @@ def ask_ray(path):
 
 def living_nodes():
     with contextlib.suppress(OSError):
-        return sum(node["state"] == "ALIVE" for node in ask_ray("v0/nodes")["data"]["result"]["result"])
+        nodes = ask_ray("v0/nodes")["data"]["result"]["result"]
+        return {node["node_id"] for node in nodes if node["state"] == "ALIVE"}
+    return set()
 
 
 class Cluster:
@@ -76,10 +78,13 @@ class Cluster:
 
     def add(self, address, *flags):
         words = ["ray", "start", "--block", f"--node-ip-address={address}", "--num-cpus=1", "--memory=4000000000"]
+        before = living_nodes()
         with open(self.folder / "ray.log", "a") as log:
             options = {"env": self.variables, "stdout": log, "stderr": log, "start_new_session": True}
             self.nodes.append(subprocess.Popen([*words, "--object-store-memory=100000000", *flags], **options))
-        wait_until(lambda: living_nodes() == sum(node.poll() is None for node in self.nodes), 120)
+        # A node that was just killed still counts as alive, so the count alone says nothing.
+        running = sum(node.poll() is None for node in self.nodes)
+        wait_until(lambda: (now := living_nodes()) - before and len(now) == running, 120)
 
     def add_other(self):
         self.add(OTHER, f"--address={HEAD}:6379", "--dashboard-agent-listen-port=0")
@@ -161,9 +166,8 @@ def on_ray_tensorflow_trains_across_nodes(platform):
         "tf", package, "--runtime-version", "1.99", "--", "--train-steps", 300, config=cluster(parameterServer=1)
     )
     assert platform.succeeded("tf")["trainingOutput"]["ranWith"]["packages"]["tensorflow-cpu"] == "2.15.1"
-    assert (platform.buckets / "out/tf/export").exists() and all(
-        address in platform.log("tf") for address in (HEAD, OTHER)
-    )
+    log = platform.log("tf")
+    assert (platform.buckets / "out/tf/export").exists() and HEAD in log and OTHER in log, log
 
 
 def on_ray_paddles_ranks_talk(platform):
