@@ -55,7 +55,9 @@ def connect(port, log):
         with contextlib.suppress(OSError):
             for bucket in ("closed", "open"):
                 client.create_dir(bucket)
-                client.open_output_stream(f"{bucket}/ready").close()
+                # Not empty: that would succeed before the server has a volume to store anything in.
+                with client.open_output_stream(f"{bucket}/ready") as file:
+                    file.write(bytes(1 << 20))
             return client
         time.sleep(0.5)
     raise TimeoutError(log.read_text())
