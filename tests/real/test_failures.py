@@ -129,6 +129,14 @@ def test_queue_runners_that_were_never_started(start_platform, version):
     assert_has(stall(platform, "never started"), "task.py:3", "start_queue_runners")
 
 
+def test_a_hang_after_long_silent_work_is_explained(start_platform):
+    platform = start_platform(stall_seconds=3)
+    code = "import tensorflow as tf, time\nend = time.time() + 8\nwhile time.time() < end: pass\n"
+    code += "tf.Session().run(tf.train.range_input_producer(5).dequeue())"
+    platform.submit("case", platform.package(code), "--runtime-version", "1.4")
+    assert_has(stall(platform, "never started"), "task.py:4", "start_queue_runners")
+
+
 def test_an_unexplained_stall_guesses_nothing_and_ends_at_its_time_limit(start_platform):
     platform = start_platform(stall_seconds=1)
     platform.submit(

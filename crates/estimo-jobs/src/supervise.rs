@@ -265,7 +265,10 @@ impl Run<'_> {
     fn check_training(&mut self, replicas: &[Watched], job_dir: Option<&Path>, stillness: &mut Stillness) {
         let trainers = replicas.iter().filter(|replica| replica.role != Role::Evaluator);
         let lines = trainers.map(|replica| replica.output.printed().new_lines).sum();
-        if stillness.has_lasted(self.order.policy.stall_seconds, lines, || since_last_change(job_dir?)) {
+        let is_idle = replicas[0].cores < IDLE_CORES;
+        if stillness
+            .has_lasted(self.order.policy.stall_seconds, lines, is_idle, || since_last_change(job_dir?))
+        {
             self.warn_of_stall(&replicas[0], replicas);
         }
     }
@@ -278,9 +281,9 @@ impl Run<'_> {
             .take(1)
         {
             let (lines, is_idle) = (evaluator.output.printed().new_lines, evaluator.cores < IDLE_CORES);
-            if stillness
-                .has_lasted(self.order.policy.stall_seconds, lines, || is_idle.then_some(Duration::ZERO))
-            {
+            if stillness.has_lasted(self.order.policy.stall_seconds, lines, is_idle, || {
+                is_idle.then_some(Duration::ZERO)
+            }) {
                 self.warn_of_stall(evaluator, &[]);
             }
         }
