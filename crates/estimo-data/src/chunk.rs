@@ -59,7 +59,7 @@ impl Chunk {
             Layout::Columns(columns) => columns.parse(self.bytes, self.cut.rows, *spelling, numbered()),
             Layout::Json(fields) => {
                 let (instances, mut rejects) = self.lines();
-                (json::parse(&instances, fields, *spelling, &mut rejects), rejects)
+                (json::parse(&instances, fields, schema, *spelling, &mut rejects), rejects)
             }
         };
         if let Some(rows) = &self.kept {

@@ -89,6 +89,7 @@ impl OpenFile {
         let (Input { storage, format, options, schema, .. }, name) = (input, name_of(path));
         let (mut version, mut spelling, placed) =
             (source.version, options.spelling.for_programs(), |cause: Error| cause.at(&name));
+        let mut own_schema = Arc::clone(schema);
         let (layout, unit, rows) = match (source.content, format) {
             (Content::Parquet | Content::Examples, Format::JsonLines | Format::JsonRequest) => {
                 return Err(Error::data(format!("{name} is Parquet or TFRecord, not text"))
@@ -141,7 +142,13 @@ impl OpenFile {
                         spelling = table.spelling;
                         Layout::Table(table)
                     }
-                    _ => Layout::Json(json_fields(head, is_all, schema)),
+                    _ => {
+                        let lines = LINES
+                            .rows(head, is_all)
+                            .map(|(offset, _, record)| &head[offset..][..record.length]);
+                        Arc::make_mut(&mut own_schema).unread.extend(json::companions(lines, schema));
+                        Layout::Json(json_fields(head, is_all, schema))
+                    }
                 };
                 (layout, unit, Rows::Cut(cutter, None))
             }
@@ -153,7 +160,7 @@ impl OpenFile {
             spelling,
             name: name.into(),
             unit,
-            schema: Arc::clone(schema),
+            schema: own_schema,
         };
         Ok(Self { origin: Arc::new(origin), rows, last: Vec::new() })
     }

@@ -11,7 +11,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::cells::{Cells, too_many};
-use crate::{Batch, Field, Kind, Rejects, Schema, Span, Spelling};
+use crate::{Batch, Field, Kind, Rejects, Schema, Slips, Span, Spelling};
 
 const DEEPEST_LIST: usize = 8;
 
@@ -25,6 +25,12 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 #[serde(deny_unknown_fields)]
 struct Binary {
     b64: String,
+}
+
+impl Members<'_> {
+    fn keys(&self) -> Vec<&str> {
+        self.0.iter().map(|(name, _)| &**name).collect()
+    }
 }
 
 impl<'a> Deserialize<'a> for Members<'a> {
@@ -118,6 +124,18 @@ pub fn member_names<'a>(instances: impl Iterator<Item = &'a [u8]>) -> Vec<(Strin
     names
 }
 
+/// The keys that one of these instances has beside a field that they nearly spell.
+pub fn companions<'a>(instances: impl Iterator<Item = &'a [u8]>, schema: &Schema) -> Vec<String> {
+    let mut slips = Slips::of_schema(schema);
+    let mut found = std::collections::BTreeSet::new();
+    for instance in instances {
+        if let Ok(members) = serde_json::from_slice::<Members>(&mended(instance)) {
+            found.extend(slips.companions(&members.keys()));
+        }
+    }
+    found.into_iter().collect()
+}
+
 /// Instances that came by a call, which messages number from `first`.
 pub fn parse_instances(
     instances: &[&[u8]],
@@ -127,16 +145,24 @@ pub fn parse_instances(
 ) -> (Batch, Rejects) {
     let mut rejects =
         Rejects::new("the request".into(), "instance", (first..).take(instances.len()).collect());
-    (parse(instances, &schema.fields, spelling, &mut rejects), rejects)
+    (parse(instances, &schema.fields, schema, spelling, &mut rejects), rejects)
 }
 
-pub fn parse(instances: &[&[u8]], fields: &[Field], spelling: Spelling, rejects: &mut Rejects) -> Batch {
+/// `fields` are those of the `schema`, as these instances spell them.
+pub fn parse(
+    instances: &[&[u8]],
+    fields: &[Field],
+    schema: &Schema,
+    spelling: Spelling,
+    rejects: &mut Rejects,
+) -> Batch {
     let mut text = Vec::with_capacity(instances.iter().map(|instance| instance.len()).sum::<usize>() / 2);
     let start = |field: &Field| Cells {
         spans: Vec::with_capacity(instances.len()),
         offsets: field.split.as_ref().map(|_| vec![0]),
     };
     let mut columns: Vec<Cells> = fields.iter().map(start).collect();
+    let mut slips = None;
     for (row, instance) in instances.iter().enumerate() {
         let plain;
         // Checking the whole text once is quicker than checking each name and value.
@@ -151,14 +177,23 @@ pub fn parse(instances: &[&[u8]], fields: &[Field], spelling: Spelling, rejects:
             rejects.reject(row, None, invalid(cause));
             Members(Vec::new())
         });
+        let mut takes_default = false;
         for (field, cells) in fields.iter().zip(&mut columns) {
-            if let Err(cause) = push_member(&members, field, &mut text, &mut cells.spans) {
-                rejects.reject(row, Some(&field.name), cause);
+            match push_member(&members, field, &mut text, &mut cells.spans) {
+                Ok(is_present) => takes_default |= !is_present,
+                Err(cause) => rejects.reject(row, Some(&field.name), cause),
             }
             match &mut cells.offsets {
                 Some(offsets) => offsets.push(cells.spans.len() as u32),
                 None => cells.spans.resize(row + 1, Span::default()),
             }
+        }
+        let is_unread = |name: &str| fields.iter().all(|field| field.name != name);
+        if takes_default
+            && (slips.is_some() || members.0.iter().any(|(name, _)| is_unread(name)))
+            && let Some(slip) = slips.get_or_insert_with(|| Slips::of_schema(schema)).find(&members.keys())
+        {
+            rejects.reject(row, Some(&slip.field), slip.error());
         }
     }
     let typed = columns.into_iter().zip(fields);
@@ -168,14 +203,15 @@ pub fn parse(instances: &[&[u8]], fields: &[Field], spelling: Spelling, rejects:
     Batch { rows: instances.len(), text, columns }
 }
 
-fn push_member(members: &Members, field: &Field, text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<()> {
+/// Returns whether the instance has the field.
+fn push_member(members: &Members, field: &Field, text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<bool> {
     let find =
         |same: fn(&str, &str) -> bool| members.0.iter().rev().find(|(name, _)| same(name, &field.name));
     let Some((_, value)) =
         find(|a, b| a == b).or_else(|| find(|a, b| a.trim().eq_ignore_ascii_case(b.trim())))
     else {
         if field.has_default {
-            return Ok(());
+            return Ok(false);
         }
         let hint = match nearest(&field.name, members.0.iter().map(|(name, _)| &**name)) {
             Some(name) => format!("the instance has {}; for a missing value, give null", quoted(name)),
@@ -201,10 +237,10 @@ fn push_member(members: &Members, field: &Field, text: &mut Vec<u8>, spans: &mut
             let joined = spans.drain(before..).map(|span| span.of(text)).collect::<Vec<_>>().join(&b"||"[..]);
             spans.push(Span::new(text.len()..text.len() + joined.len()));
             text.extend(joined);
-            Ok(())
+            Ok(true)
         }
         found @ 2.. if field.split.is_none() => Err(too_many(found)),
-        _ => Ok(()),
+        _ => Ok(true),
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Schema {
     pub fields: Vec<Field>,
     /// Fields that are not read, and that rows without a header may leave out: the label, when predicting.
     pub spare: Vec<String>,
+    /// Other names that the data is known to have, and that are therefore no slips for a field.
+    pub unread: Vec<String>,
     /// Whether a row of empty cells would be a valid example. If not, it is a spreadsheet's blank row.
     pub allows_empty_row: bool,
     /// If set, a batch of a file with named columns goes on with text for each of them. These names may be among

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use estimo_error::{Error, Result, nearest};
+use estimo_error::{Error, Result, nearest, quoted};
 use estimo_formats::example::{self, Feature};
 use estimo_formats::proto::DataType;
 use estimo_formats::records;
@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Given, wanted_fields};
 use crate::cutter::Cut;
 use crate::names::{MOST_FIELDS, Names};
-use crate::{Batch, Column, Field, Kind, MISSING_INTEGER, Rejects, Schema, Span, Spelling, Values};
+use crate::{Batch, Column, Field, Kind, MISSING_INTEGER, Rejects, Schema, Slips, Span, Spelling, Values};
 
 /// The features of one file.
 pub struct Features {
@@ -92,6 +92,14 @@ impl Features {
         }
         let names: Vec<String> =
             itertools::sorted(seen).map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        if let Some(slip) = Slips::of_schema(schema).find(&Vec::from_iter(names.iter().map(String::as_str))) {
+            return Err(Error::data(format!(
+                "the first records have no feature {}, but have {}, which nearly spells it",
+                quoted(&slip.field),
+                quoted(&slip.key)
+            ))
+            .with_hint("correct the name in the records, or give it as the column's `source`"));
+        }
         let (known, mut slots, mut fields) = (Names::new(&names), HashMap::new(), Vec::new());
         let wanted: Vec<String> = schema.fields.iter().map(|field| field.name.clone()).collect();
         let wanted = Names::new(&wanted);
