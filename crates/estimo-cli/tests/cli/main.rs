@@ -21,6 +21,7 @@ mod serving_limits;
 mod serving_versions;
 mod skew;
 mod spellings;
+mod stored;
 mod tasks;
 mod training;
 mod trajectories;

@@ -1,0 +1,3 @@
+cores: 4
+memory_gb: 16
+gpus: []
