@@ -14,7 +14,8 @@ use crate::records;
 pub struct EventLog {
     storage: Storage,
     folder: PathBuf,
-    first_step: u64,
+    /// `None` if it does not restart a run.
+    first_step: Option<u64>,
     files: Vec<PathBuf>,
     /// The last of them.
     log: Option<Log>,
@@ -32,10 +33,15 @@ fn append_record(out: &mut Vec<u8>, event: Event) {
 impl EventLog {
     /// TensorBoard drops what earlier files hold from `first_step` on: the steps that a killed run lost.
     pub fn new(storage: &Storage, folder: &Path, first_step: u64) -> Self {
+        Self { first_step: Some(first_step), ..Self::beside_others(storage, folder) }
+    }
+
+    /// One that leaves all that earlier files hold in force, whatever its steps are.
+    pub fn beside_others(storage: &Storage, folder: &Path) -> Self {
         Self {
             storage: storage.clone(),
             folder: folder.to_owned(),
-            first_step,
+            first_step: None,
             files: Vec::new(),
             log: None,
             pending: Vec::new(),
@@ -49,7 +55,7 @@ impl EventLog {
             tensor: None,
         };
         let summary = Summary { value: values.into_iter().map(value).collect() };
-        self.first_step = self.first_step.min(step);
+        self.first_step = self.first_step.map(|first| first.min(step));
         append_record(
             &mut self.pending,
             Event { step: step as i64, summary: Some(summary), ..Event::default() },
@@ -68,11 +74,11 @@ impl EventLog {
                     &mut opening,
                     Event { file_version: Some("brain.Event:2".into()), ..Event::default() },
                 );
-                if self.files.is_empty() {
+                if let Some(first_step) = self.first_step.filter(|_| self.files.is_empty()) {
                     let session_log = Some(SessionLog { status: 1 });
                     append_record(
                         &mut opening,
-                        Event { step: self.first_step as i64, session_log, ..Event::default() },
+                        Event { step: first_step as i64, session_log, ..Event::default() },
                     );
                 }
                 self.pending.splice(..0, opening);

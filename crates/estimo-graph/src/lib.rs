@@ -24,6 +24,7 @@ macro_rules! ensure {
 mod tensor;
 
 pub mod build;
+mod flow;
 mod graph;
 mod ops;
 pub mod paddle;
@@ -31,13 +32,15 @@ mod passes;
 mod program;
 mod signature;
 pub mod tensorflow;
+mod vocabulary;
 
 pub use estimo_formats::proto::DataType;
 pub use graph::{Attr, Function, Node, Port};
-pub use ops::{ExampleFeature, has_key, op_families};
+pub use ops::{ExampleFeature, op_families};
 pub use program::Workspace;
 pub use signature::{Batching, Content, Link, Output, Signature, SignatureInfo, TensorSpec};
 pub use tensor::{Data, Element, Shape, Tensor, Text};
+pub use vocabulary::Vocabulary;
 
 #[cold]
 #[inline(never)]

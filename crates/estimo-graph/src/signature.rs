@@ -1,12 +1,14 @@
 //! A loaded model's way in: named inputs, a program and named outputs.
 
+use std::collections::HashSet;
+
 use estimo_error::Result;
 use estimo_kernels::Isa;
 
 use crate::ops::{self, ExampleFeature};
 use crate::passes::fuse;
 use crate::program::{Program, Run, Workspace};
-use crate::{DataType, Function, Port, Tensor};
+use crate::{DataType, Function, Node, Port, Tensor, Vocabulary, flow};
 
 /// An input or an output.
 #[derive(Clone, Debug)]
@@ -80,8 +82,12 @@ pub struct Signature {
     pub contents: Vec<Content>,
     /// By output.
     pub links: Vec<Link>,
-    /// The inputs and the features that are looked up as they stand, each with its table.
-    pub vocabularies: Vec<(String, Tensor)>,
+    /// Of the inputs and the features that are looked up.
+    pub vocabularies: Vec<Vocabulary>,
+    /// By input: whether the graph looks for missing numbers in it, which are NaN or -1.
+    pub takes_gaps: Vec<bool>,
+    /// Whether estimo trained the model. Whoever loads it knows.
+    pub is_own: bool,
     program: Program,
 }
 
@@ -106,7 +112,10 @@ impl Signature {
         });
         let (contents, links) =
             (contents.collect(), function.results.iter().map(|&port| link(&function, port)).collect());
-        Ok(Self { info, contents, links, vocabularies, program: Program::new(&fuse(function), isa)? })
+        add_prepared_vocabularies(&function, &info, isa, &mut vocabularies);
+        let takes_gaps = takes_gaps(&function, &info, &arguments);
+        let program = Program::new(&fuse(function), isa)?;
+        Ok(Self { info, contents, links, vocabularies, takes_gaps, is_own: false, program })
     }
 
     /// Takes the tensors of each input in turn, and gives a tensor for each output.
@@ -117,6 +126,41 @@ impl Signature {
     }
 }
 
+/// For the inputs that are trimmed, split or otherwise changed on their way to a table.
+fn add_prepared_vocabularies(
+    function: &Function,
+    info: &SignatureInfo,
+    isa: Isa,
+    known: &mut Vec<Vocabulary>,
+) {
+    if info.inputs.iter().any(|input| input.batching != Batching::Stacked) {
+        return;
+    }
+    let mut fields: HashSet<String> = known.iter().map(|vocabulary| vocabulary.field.clone()).collect();
+    let lookups = function.nodes.iter().filter(|node| node.op.starts_with("LookupTableFind"));
+    let prepared = lookups.filter_map(|lookup| Vocabulary::prepared(function, lookup, &info.inputs, isa));
+    known.extend(prepared.filter(|vocabulary| fields.insert(vocabulary.field.clone())));
+}
+
+/// See [`Signature::takes_gaps`].
+fn takes_gaps(function: &Function, info: &SignatureInfo, arguments: &[Option<Port>]) -> Vec<bool> {
+    let is_minus_one = |port: &Port| {
+        function.constant(*port).is_some_and(|value| value.ints().is_ok_and(|integers| integers == [-1]))
+    };
+    let tests_nan = flow::reaches(function, |node| node.op == "IsNan");
+    let tests_id =
+        flow::reaches(function, |node: &Node| node.op == "NotEqual" && node.inputs.iter().any(is_minus_one));
+    let mut first = 0;
+    let mut takes = Vec::new();
+    for input in &info.inputs {
+        let tests =
+            if matches!(input.dtype, DataType::Float | DataType::Double) { &tests_nan } else { &tests_id };
+        takes.push(arguments[first].is_some_and(|port| tests[port.node]));
+        first += input.batching.tensors();
+    }
+    takes
+}
+
 const REARRANGING: [&str; 4] = ["Reshape", "ExpandDims", "Squeeze", "EnsureShape"];
 
 /// Follows an input through the ops that only move its values.
@@ -124,7 +168,7 @@ fn content(
     function: &Function,
     readers: &[Vec<usize>],
     (name, input): (&str, Port),
-    vocabularies: &mut Vec<(String, Tensor)>,
+    vocabularies: &mut Vec<Vocabulary>,
 ) -> Content {
     let (mut places, mut known, mut is_changed) = (vec![input], None, false);
     // Far enough for any serving function, and short in a graph that is built to branch.
@@ -136,7 +180,7 @@ fn content(
                 "LookupTableFindV2" | "LookupTableFind" if node.inputs.get(1) == Some(&port) => {
                     let table = function.constant(node.inputs[0]);
                     vocabularies
-                        .extend(table.filter(|_| !is_changed).map(|table| (name.to_owned(), table.clone())));
+                        .extend(table.filter(|_| !is_changed).map(|table| Vocabulary::plain(name, table)));
                     known = known.or_else(|| ops::known_key(table?));
                 }
                 "DecodeCSV" if is_first => {
@@ -153,7 +197,7 @@ fn content(
                                 user.op.starts_with("LookupTableFind") && user.inputs.get(1) == Some(&values)
                             });
                             let table = lookup.and_then(|lookup| function.constant(lookup.inputs[0]));
-                            vocabularies.extend(table.map(|table| (feature.name.clone(), table.clone())));
+                            vocabularies.extend(table.map(|table| Vocabulary::plain(&feature.name, table)));
                             feature.known = table.and_then(ops::known_key);
                         }
                         return Content::Examples(features);

@@ -56,6 +56,15 @@ fn wrong(cause: impl std::fmt::Display) -> PyErr {
     PyValueError::new_err(cause.to_string())
 }
 
+/// From one of `ModeKeys`.
+pub fn mode_of(key: &str) -> Mode {
+    match key {
+        "train" => Mode::Train,
+        "eval" => Mode::Eval,
+        _ => Mode::Predict,
+    }
+}
+
 fn dtype(name: &str) -> PyResult<DataType> {
     DTYPES
         .into_iter()
@@ -99,11 +108,16 @@ impl Graph {
 impl Graph {
     #[new]
     fn new(mode: &str) -> PyResult<Self> {
-        let mode = [("train", Mode::Train), ("eval", Mode::Eval)]
-            .into_iter()
-            .find(|(name, _)| *name == mode)
-            .map_or(Mode::Predict, |(_, mode)| mode);
-        graph::Graph::new(mode).map(Self).map_err(exception)
+        graph::Graph::new(mode_of(mode)).map(Self).map_err(exception)
+    }
+
+    fn mark_types_as_guessed(&self) {
+        self.0.mark_types_as_guessed();
+    }
+
+    /// Each one's name and shape, in the order in which they were made.
+    fn variables(&self) -> Vec<(String, Vec<usize>)> {
+        self.0.variables().into_iter().map(|variable| (variable.name, variable.shape)).collect()
     }
 
     /// Text is a list, and anything else is the bytes of 64-bit numbers.
@@ -178,6 +192,15 @@ impl Traced {
     #[new]
     fn new() -> Self {
         Self::default()
+    }
+
+    /// Takes the graphs that another has.
+    fn update(&mut self, other: PyRef<Self>) {
+        self.0.update(&other.0);
+    }
+
+    fn serve(&mut self, model: PyRef<Self>) {
+        self.0.serve(model.0.clone());
     }
 
     fn add(

@@ -23,7 +23,9 @@ mod native {
     #[pymodule_export]
     use super::main;
     #[pymodule_export]
-    use super::models::{Predictor, inspect, peek_fields, read_variable, train};
+    use super::models::{
+        Predictor, first_cells, inspect, log_evaluation, peek_fields, read_variable, stored_inputs, train,
+    };
     #[pymodule_export]
     use super::tables::Table;
 }

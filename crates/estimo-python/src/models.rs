@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use estimo::{Context, EvalRequest, Instances, Spec, Trainer};
+use estimo::{Context, EvalRequest, Instances, Spec, Trainer, estimator};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use serde_json::json;
 
 use crate::calls::{exception, run};
-use crate::graphs::Traced;
+use crate::graphs::{Traced, mode_of};
 use crate::tables::Table;
 
 #[derive(FromPyObject)]
-enum Rows<'py> {
+pub enum Rows<'py> {
     Table(PyRef<'py, Table>),
     Files(Vec<PathBuf>),
 }
@@ -74,6 +74,34 @@ pub fn peek_fields(settings: &str, files: Vec<PathBuf>) -> PyResult<String> {
     let fields =
         Spec::from_yaml(settings).and_then(|spec| estimo::peek_fields(&Context::default(), &spec, &files));
     fields.map(|fields| json!(fields).to_string()).map_err(exception)
+}
+
+#[pyfunction]
+pub fn first_cells(settings: &str, rows: Rows, field: &str) -> PyResult<Vec<String>> {
+    let (files, table) = match rows {
+        Rows::Table(table) => (Vec::new(), Some(table.0.clone())),
+        Rows::Files(files) => (files, None),
+    };
+    let settings = Spec::from_yaml(settings).map_err(exception)?;
+    estimator::first_cells(&Context::default(), &settings, &files, table, field).map_err(exception)
+}
+
+/// An input's name, type and shape.
+type Placeholder = (String, String, Vec<Option<usize>>);
+
+#[pyfunction]
+pub fn stored_inputs(py: Python, job_dir: PathBuf, mode: &str) -> PyResult<Vec<Placeholder>> {
+    let inputs = py.detach(|| estimator::stored_inputs(&Context::default(), &job_dir, mode_of(mode)));
+    Ok(inputs
+        .map_err(exception)?
+        .into_iter()
+        .map(|input| (input.name, input.dtype.name(), input.shape))
+        .collect())
+}
+
+#[pyfunction]
+pub fn log_evaluation(py: Python, folder: PathBuf, step: u64, metrics: Vec<(String, f64)>) -> PyResult<()> {
+    py.detach(|| estimator::log_evaluation(&Context::default(), &folder, step, &metrics)).map_err(exception)
 }
 
 #[pyfunction]

@@ -7,22 +7,44 @@ use std::sync::Arc;
 use estimo_data::Schema;
 use estimo_error::{Error, Result};
 use estimo_formats::bundle::{Bundle, BundleWriter};
-use estimo_graph::Tensor;
-use estimo_graph::build::{Graph, Mode, Placeholder};
+use estimo_graph::build::{Graph, Mode, Placeholder, Value};
+use estimo_graph::{DataType, Tensor};
 use estimo_kernels::{Isa, Pool};
 use estimo_model::custom::{self, Bound, Learning, Measures, Traced, Weights};
 use estimo_model::sharing::{Parcel, Shareable};
-use estimo_model::spec::{Exporter, GraphSpec, Serving};
+use estimo_model::spec::{Exporter, GraphSpec, Serving, ServingInput};
 
 use crate::exports::Contents;
 use crate::imported::Imported;
 use crate::job_folder::JobFolder;
+use crate::predict::key_clash;
 use crate::rows::{Encoded, Faults};
 use crate::train::data::Reading;
 use crate::train::start::{Settings, Start};
 use crate::train::trainee::{Encode, Pass, Rows, Trainee};
 use crate::train::warm::WarmSource;
 use crate::{Context, Evaluation, TrainReport, Trainer};
+
+/// Among an export's variables: the name of the label's field, for evaluating it.
+pub const LABEL_TENSOR: &str = "estimo/label";
+
+/// The label that an export's variables name.
+pub fn exported_label(variables: &Bundle) -> Result<Option<String>> {
+    if !variables.tensors().contains_key(LABEL_TENSOR) {
+        return Ok(None);
+    }
+    Ok(Some(String::from_utf8_lossy(&variables.read_strings(LABEL_TENSOR)?.concat()).into_owned()))
+}
+
+/// Has a schema read the label from another field.
+pub fn relabel(schema: &mut Schema, label: Option<&str>, field: &str) -> Result<()> {
+    let label =
+        label.ok_or_else(|| Error::spec("the model has no one label that another field could stand for"))?;
+    for known in schema.fields.iter_mut().filter(|known| known.name == label) {
+        field.clone_into(&mut known.name);
+    }
+    Ok(())
+}
 
 pub fn settings(spec: &GraphSpec) -> Settings<'_> {
     Settings { input: &spec.input, train: &spec.train, eval: &spec.eval }
@@ -47,23 +69,14 @@ impl Rows for custom::Rows {
     }
 }
 
-fn encoder(inputs: &Arc<[Placeholder]>, isa: Isa) -> Encode<custom::Rows> {
-    let inputs = Arc::clone(inputs);
-    Arc::new(move |chunk| {
-        let (batch, mut rejects) = chunk.parse(isa);
-        Encoded {
-            rows: custom::Rows::of(&inputs, &batch, &mut rejects),
-            faults: Faults::new(&rejects, Vec::new()),
-        }
-    })
-}
-
 /// The graph for evaluation, ready to run.
 pub struct Judge {
     program: Bound,
     fresh: Box<dyn Fn() -> Measures>,
     /// The program's, and then any others that rows have.
     inputs: Arc<[Placeholder]>,
+    /// The inputs in which a missing number makes a bad row.
+    required: BTreeSet<String>,
 }
 
 impl Judge {
@@ -73,6 +86,7 @@ impl Judge {
         let program = weights.bind(&graph, &measured)?;
         Ok(Self {
             inputs: program.inputs().into(),
+            required: traced.required_numbers()?,
             program,
             fresh: Box::new(move || Measures::new(&metrics)),
         })
@@ -80,6 +94,19 @@ impl Judge {
 
     pub fn schema(&self) -> Schema {
         custom::schema(&self.inputs)
+    }
+
+    fn encoder(&self, isa: Isa) -> Encode<custom::Rows> {
+        let inputs = Arc::clone(&self.inputs);
+        let required = self.required.clone();
+        Arc::new(move |chunk| {
+            let (batch, mut rejects) = chunk.parse(isa);
+            custom::reject_gaps(&inputs, &required, &batch, &mut rejects);
+            Encoded {
+                rows: custom::Rows::of(&inputs, &batch, &mut rejects),
+                faults: Faults::new(&rejects, Vec::new()),
+            }
+        })
     }
 
     pub fn evaluate(&self, spec: &GraphSpec, weights: &Weights, pass: Pass) -> Result<Evaluation> {
@@ -92,7 +119,7 @@ impl Judge {
             )
         };
         let (rows, faults) = pass.in_batches(
-            encoder(&self.inputs, Isa::detect()?),
+            self.encoder(Isa::detect()?),
             custom::Rows::new(&self.inputs),
             spec.eval.batch_size,
             spec.input.skip_limit,
@@ -140,28 +167,57 @@ fn tables_of(traced: &Traced) -> Result<BTreeSet<String>> {
 pub fn as_imported(traced: &Traced, weights: &Weights) -> Result<Imported> {
     let graph = Graph::new(Mode::Predict)?;
     let outputs = traced.thaw(&graph, &[])?.outputs;
-    Ok(Imported::new(graph.signature(&outputs, &|name| weights.get(name))?, Isa::detect()?))
+    let mut signature = graph.signature(&outputs, &|name| weights.get(name))?;
+    signature.is_own = true;
+    Ok(Imported::new(signature, Isa::detect()?))
+}
+
+/// A key is one of the receiver's features, or one of the model's inputs, or else a string of its own.
+fn key_value<'g>(graph: &'g Graph, model: &Traced, features: &[(String, Value<'g>)], key: &str) -> Value<'g> {
+    if let Some((_, feature)) = features.iter().find(|(name, _)| name == key) {
+        return *feature;
+    }
+    match model.inputs(Mode::Predict).iter().find(|input| input.name == key) {
+        Some(input) => graph.input(key, input.dtype, &input.shape),
+        None => graph.input(key, DataType::String, &[None]),
+    }
 }
 
 /// With a `receiver`, the export takes its inputs, and gives the model the features that it makes.
 pub fn export(
+    spec: &GraphSpec,
     traced: &Traced,
     weights: &Weights,
     (serving, receiver): (&Serving, Option<&Traced>),
     step: u64,
     variables: &mut BundleWriter,
 ) -> Result<Contents> {
-    if *serving != Serving::default() {
+    if serving.input != ServingInput::Tensors {
         return Err(Error::spec("a custom model's export takes a tensor for each feature")
             .with_hint("for other inputs, give a `serving_input_fn`"));
     }
     let graph = Graph::new(Mode::Predict)?;
-    let features =
-        receiver.map(|receiver| receiver.thaw(&graph, &[])).transpose()?.map(|receiver| receiver.outputs);
-    let outputs = traced.thaw(&graph, &features.unwrap_or_default())?.outputs;
+    let features = match receiver {
+        Some(receiver) => receiver.thaw(&graph, &[])?.outputs,
+        None => Vec::new(),
+    };
+    let model = receiver.and_then(Traced::served).unwrap_or(traced);
+    let mut outputs = model.thaw(&graph, &features)?.outputs;
+    for key in &serving.keys {
+        let value = key_value(&graph, model, &features, key);
+        match outputs.iter().find(|(name, _)| name == key) {
+            None => outputs.push((key.clone(), value)),
+            // The model passes it through itself.
+            Some(_) if model.inputs(Mode::Predict).iter().any(|input| input.name == *key) => {}
+            Some(_) => return Err(key_clash(key)),
+        }
+    }
     // This refuses variables that were not trained.
     weights.bind(&graph, &[])?;
     weights.write(step, variables)?;
+    if let Some(label) = &spec.label {
+        variables.string(LABEL_TENSOR, label)?;
+    }
     Ok(Contents { graph: graph.saved_model(&outputs)?, spec: None })
 }
 
@@ -186,8 +242,12 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
         .clone()
         .map_or_else(|| JobFolder::new(&reading.context.storage, &trainer.job_dir).graphs(), Ok)?;
     if !traced.has(Mode::Predict) {
-        reading.context.note("the model has no predictions, so nothing will be exported");
-        spec.eval.exporters.clear();
+        let brings_its_own =
+            |name: &String| trainer.serving_inputs.get(name).and_then(Traced::served).is_some();
+        spec.eval.exporters.retain(|exporter| brings_its_own(&exporter.name));
+        if spec.eval.exporters.is_empty() {
+            reading.context.note("the model has no predictions, so nothing will be exported");
+        }
     }
     let apart = if reading.team.shares() { tables_of(traced)? } else { BTreeSet::new() };
     let graph = Graph::detaching(Mode::Train, apart.clone())?;
@@ -230,7 +290,7 @@ impl Trainee for Custom<'_> {
     }
 
     fn encoder(&self) -> Encode<custom::Rows> {
-        encoder(&self.judge.inputs, self.isa)
+        self.judge.encoder(self.isa)
     }
 
     fn train(&mut self, pool: &Pool, batch: &custom::Rows, done: u64) -> Result<f32> {
@@ -277,6 +337,7 @@ impl Trainee for Custom<'_> {
 
     fn export(&self, exporter: &Exporter, step: u64, variables: &mut BundleWriter) -> Result<Contents> {
         export(
+            self.spec,
             self.traced,
             &self.learning.weights,
             (&exporter.serving, self.serving_inputs.get(&exporter.name)),

@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 
 use crate::job_folder::{self, JobFolder};
 use crate::locate::{Located, locate};
-use crate::{Context, exports, imported};
+use crate::{Context, custom, exports, imported};
 
 /// A description of a model. What does not apply to its kind is empty.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -235,13 +235,25 @@ fn describe_export(context: &Context, folder: PathBuf) -> Result<Inspection> {
             }
             described
         }
-        None => Inspection {
-            kind: "saved_model".into(),
-            variables: model.variables()?.as_ref().map(tensors).unwrap_or_default(),
-            tensorflow_version: Some(model.tensorflow_version().to_owned())
-                .filter(|version| !version.is_empty()),
-            ..describe_signature(context, model.load(None, Isa::detect()?))?
-        },
+        None => {
+            let bundle = model.variables()?;
+            let mut variables = bundle.as_ref().map(tensors).unwrap_or_default();
+            variables.retain(|variable| variable.name != custom::LABEL_TENSOR);
+            let record = exports::read_record(storage, &folder);
+            let mut loaded = model.load(None, Isa::detect()?);
+            if let Ok(signature) = &mut loaded {
+                signature.is_own = record.is_some();
+            }
+            Inspection {
+                kind: "saved_model".into(),
+                global_step: record.map(|record| record.global_step),
+                label: bundle.as_ref().map(custom::exported_label).transpose()?.flatten(),
+                variables,
+                tensorflow_version: Some(model.tensorflow_version().to_owned())
+                    .filter(|version| !version.is_empty()),
+                ..describe_signature(context, loaded)?
+            }
+        }
     };
     let (signatures, default_signature) =
         (model.signatures().iter().map(signature).collect(), model.choose(None).ok().map(|usual| usual.name));

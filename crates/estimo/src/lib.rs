@@ -31,6 +31,8 @@
 mod canned;
 mod context;
 mod custom;
+#[doc(hidden)]
+pub mod estimator;
 mod evaluate;
 mod exports;
 pub mod graph;

@@ -115,6 +115,7 @@ impl Predictor {
     /// only one, or else `predict`.
     pub fn load_signature(context: Context, path: impl AsRef<Path>, signature: Option<&str>) -> Result<Self> {
         let (storage, isa) = (&context.storage.clone(), Isa::detect()?);
+        let mut draft = Draft::from_yaml("{}", "the settings", Path::new(""))?;
         let (loaded, global_step) = match locate(storage, path.as_ref())? {
             Located::Job(folder, chosen) => {
                 return only_signature(signature)
@@ -134,14 +135,20 @@ impl Predictor {
                     return Self::of_export(context, folder, draft, record.global_step, isa);
                 }
                 let model = SavedModel::open(storage, &folder)?;
-                let step = model.variables()?.as_ref().map_or(Ok(0), job_folder::global_step)?;
-                (model.load(signature, isa)?, step)
+                let mut step = 0;
+                if let Some(variables) = model.variables()? {
+                    step = job_folder::global_step(&variables)?;
+                    if let Some(label) = custom::exported_label(&variables)? {
+                        draft.set("label.source", &Value::from(label).to_string())?;
+                    }
+                }
+                let record = exports::read_record(storage, &folder);
+                let mut loaded = model.load(signature, isa)?;
+                loaded.is_own = record.is_some();
+                (loaded, record.map_or(step, |record| record.global_step))
             }
         };
-        let (draft, kind) = (
-            Draft::from_yaml("{}", "the settings", Path::new(""))?,
-            Kind::Imported(Arc::new(Imported::new(loaded, isa))),
-        );
+        let kind = Kind::Imported(Arc::new(Imported::new(loaded, isa)));
         Ok(Self { context, draft, kind, global_step, job_dir: None })
     }
 
@@ -285,13 +292,10 @@ impl Predictor {
                 Kind::Own(own, spec, _) => {
                     canned::export(&own.network, spec, (&spec.eval.serving, receiver), step, variables)
                 }
-                Kind::Custom(traced, weights, _) => custom::export(
-                    traced,
-                    weights,
-                    (&self.draft.check_graph()?.eval.serving, receiver),
-                    step,
-                    variables,
-                ),
+                Kind::Custom(traced, weights, _) => {
+                    let spec = self.draft.check_graph()?;
+                    custom::export(&spec, traced, weights, (&spec.eval.serving, receiver), step, variables)
+                }
                 Kind::Translator(model) => model.design.export(&model.weights, step, variables),
                 Kind::Imported(_) => Err(foreign()),
             })?;
@@ -316,7 +320,7 @@ impl Predictor {
             Kind::Own(own, spec, _) => own.evaluate(&self.context, spec, request, self.global_step),
             Kind::Imported(model) => model.evaluate(&self.context, &self.draft, request, self.global_step),
             _ if request.by.is_some()
-                || request.label.is_some()
+                || request.label.is_some() && matches!(self.kind, Kind::Translator(_))
                 || request.output.is_some()
                 || request.task.is_some() =>
             {
@@ -326,9 +330,13 @@ impl Predictor {
             }
             Kind::Custom(traced, weights, _) => {
                 let (judge, spec) = (custom::Judge::new(traced, weights)?, self.draft.check_graph()?);
+                let mut schema = judge.schema();
+                if let Some(field) = &request.label {
+                    custom::relabel(&mut schema, spec.label.as_deref(), field)?;
+                }
                 self.pass(
                     request,
-                    judge.schema(),
+                    schema,
                     |source| Ok(source.clone()),
                     |pass| judge.evaluate(&spec, weights, pass),
                 )

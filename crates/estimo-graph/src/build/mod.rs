@@ -5,6 +5,7 @@
 
 mod detach;
 mod gradients;
+mod inputs;
 mod layers;
 mod losses;
 mod lower;
@@ -89,6 +90,8 @@ struct State {
     place: Option<String>,
     error: Option<Error>,
     detached: Vec<detach::Detached>,
+    /// Whether the inputs' types only follow from some first rows.
+    has_guessed_types: bool,
 }
 
 /// A model's ops for one mode. The first mistake is kept, with its line, until [`Graph::check`] asks for it.
@@ -209,6 +212,12 @@ impl Graph {
     #[doc(hidden)]
     pub fn set_place(&self, place: String) {
         self.state().place = Some(place);
+    }
+
+    /// Says that the inputs' types are guesses. One of integers that is only cast to floats then takes fractions too.
+    #[doc(hidden)]
+    pub fn mark_types_as_guessed(&self) {
+        self.state().has_guessed_types = true;
     }
 
     #[doc(hidden)]

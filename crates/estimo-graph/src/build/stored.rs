@@ -51,6 +51,11 @@ pub struct Frozen {
 }
 
 impl Frozen {
+    /// The names of the inputs for whose missing numbers it has no provision.
+    pub fn unguarded_inputs(&self) -> Result<Vec<String>> {
+        Ok(super::inputs::unguarded(&self.function()?))
+    }
+
     fn function(&self) -> Result<Function> {
         let damaged = || Error::damaged("a stored graph is malformed");
         let port = |&[node, output]: &[usize; 2]| Port { node, output };
@@ -85,7 +90,10 @@ impl Frozen {
 impl Graph {
     #[doc(hidden)]
     pub fn freeze(&self, results: &[Value]) -> Result<Frozen> {
-        let (function, inputs) = self.extract(results)?;
+        let (mut function, mut inputs) = self.extract(results)?;
+        if self.state().has_guessed_types {
+            super::inputs::widen(&mut function, &mut inputs);
+        }
         let pair = |port: &Port| [port.node, port.output];
         let stored = |node: &Node| {
             let attrs = node.attrs.iter().map(|(name, value)| {

@@ -12,6 +12,6 @@ pub use bound::Bound;
 pub use columns::{Part, columns_in, input_layer, linear_model};
 pub use learning::Learning;
 pub use measures::Measures;
-pub use rows::{Rows, schema};
+pub use rows::{Rows, reject_gaps, schema};
 pub use traced::{EstimatorSpec, Metric, Thawed, Traced};
 pub use weights::Weights;

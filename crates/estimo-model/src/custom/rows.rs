@@ -1,5 +1,6 @@
 //! Rows for a graph's inputs. Lists of different lengths are padded.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use estimo_data::{Batch, Field, Kind, Rejects, Schema, Values};
@@ -39,6 +40,43 @@ pub fn schema(inputs: &[Placeholder]) -> Schema {
         Field { split: (unit(input) != (1, false)).then(|| "||".to_owned()), ..Field::new(&input.name, kind) }
     };
     Schema { fields: inputs.iter().map(field).collect(), ..Schema::default() }
+}
+
+/// Whether a vector of floats is missing as a whole: its cell is empty, or holds one mark.
+fn is_gap(column: &estimo_data::Column, row: usize) -> bool {
+    let Values::Floats(floats) = &column.values else { return false };
+    match floats[column.range(row)] {
+        [] => true,
+        [only] => only.is_nan(),
+        _ => false,
+    }
+}
+
+/// Rejects the rows that lack a number in one of the `required` inputs. The batch has the inputs' [`schema`].
+pub fn reject_gaps(
+    inputs: &[Placeholder],
+    required: &BTreeSet<String>,
+    batch: &Batch,
+    rejects: &mut Rejects,
+) {
+    for (input, column) in inputs.iter().zip(&batch.columns) {
+        let Values::Floats(floats) = &column.values else { continue };
+        // Without an early exit, this scan is vectorised.
+        let has_gaps = floats.iter().fold(false, |found, value| found | value.is_nan());
+        let (unit, is_open) = unit(input);
+        let is_full = is_open || floats.len() == unit * batch.rows;
+        if is_full && !has_gaps || !required.contains(&input.name) {
+            continue;
+        }
+        for row in 0..batch.rows {
+            let is_empty_vector = !is_open && column.range(row).is_empty();
+            if is_empty_vector || floats[column.range(row)].iter().any(|value| value.is_nan()) {
+                let cause = Error::data("the number is missing, and the model has no default for it")
+                    .with_hint("give its column a `default_value`, or set `input.on_bad_row: skip`");
+                rejects.reject(row, Some(&input.name), cause);
+            }
+        }
+    }
 }
 
 impl Column {
@@ -95,7 +133,8 @@ impl Rows {
         for (input, given) in inputs.iter().zip(&batch.columns).filter(|(_, given)| given.offsets.is_some()) {
             let (unit, is_open) = unit(input);
             for (row, found) in (0..batch.rows).map(|row| (row, given.range(row).len())) {
-                if found != unit && !(is_open && found % unit == 0) {
+                let fits = if is_open { found % unit == 0 } else { found == unit || is_gap(given, row) };
+                if !fits {
                     rejects.reject(
                         row,
                         Some(&input.name),
@@ -105,12 +144,16 @@ impl Rows {
             }
         }
         let mut rows = Self { count: batch.rows - rejects.count(), ..Self::new(inputs) };
-        for (column, given) in rows.columns.iter_mut().zip(&batch.columns) {
+        for ((column, given), input) in rows.columns.iter_mut().zip(&batch.columns).zip(inputs.iter()) {
+            let (unit, is_open) = unit(input);
             for range in (0..batch.rows)
                 .filter(|&row| rejects.count() == 0 || !rejects.contains(row))
                 .map(|row| given.range(row))
             {
                 match &given.values {
+                    Values::Floats(_) if !is_open && range.len() != unit => {
+                        column.floats.extend(std::iter::repeat_n(f32::NAN, unit))
+                    }
                     Values::Floats(floats) => column.floats.extend(floats[range].iter().copied()),
                     Values::Integers(integers) => column.integers.extend(integers[range].iter().copied()),
                     Values::Text(spans) => {

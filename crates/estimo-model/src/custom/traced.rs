@@ -1,9 +1,9 @@
 //! A custom model's graphs, as they are stored beside its spec.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use estimo_error::{Error, Result};
-use estimo_graph::build::{Frozen, Graph, Mode, Value};
+use estimo_graph::build::{Frozen, Graph, Mode, Placeholder, Value};
 use serde::{Deserialize, Serialize};
 
 const VERSION: u64 = 1;
@@ -59,6 +59,9 @@ pub struct Traced {
     version: u64,
     optimizer: Option<String>,
     graphs: BTreeMap<Mode, Stored>,
+    /// Of a receiver: the model as it was traced on the receiver's features.
+    #[serde(skip)]
+    served: Option<Box<Traced>>,
 }
 
 /// One mode's results, in a graph.
@@ -71,7 +74,7 @@ pub struct Thawed<'g> {
 
 impl Default for Traced {
     fn default() -> Self {
-        Self { version: VERSION, optimizer: None, graphs: BTreeMap::new() }
+        Self { version: VERSION, optimizer: None, graphs: BTreeMap::new(), served: None }
     }
 }
 
@@ -135,6 +138,34 @@ impl Traced {
     /// Whether it has a graph for a mode.
     pub fn has(&self, mode: Mode) -> bool {
         self.graphs.contains_key(&mode)
+    }
+
+    /// Those of its graph for a mode.
+    #[doc(hidden)]
+    pub fn inputs(&self, mode: Mode) -> &[Placeholder] {
+        self.graphs.get(&mode).map_or(&[], |stored| &stored.graph.inputs)
+    }
+
+    /// The fields in which a missing number would spoil the loss or a metric.
+    #[doc(hidden)]
+    pub fn required_numbers(&self) -> Result<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        for stored in [Mode::Train, Mode::Eval].iter().filter_map(|mode| self.graphs.get(mode)) {
+            names.extend(stored.graph.unguarded_inputs()?);
+        }
+        Ok(names)
+    }
+
+    /// For a receiver: has an export take its predictions from `model`, in place of the job's own graph.
+    #[doc(hidden)]
+    pub fn serve(&mut self, model: Self) {
+        self.served = Some(Box::new(model));
+    }
+
+    /// What [`Self::serve`] was given.
+    #[doc(hidden)]
+    pub fn served(&self) -> Option<&Self> {
+        self.served.as_deref()
     }
 
     /// As its function gave it.

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, Spelling};
+use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, Slips, Spelling};
 use estimo_error::{Error, Result, listed, nearest, quoted};
 use estimo_formats::example::ExampleWriter;
 use estimo_graph::{Content, DataType, ExampleFeature, Signature};
@@ -12,6 +12,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::batches::Column;
+use super::own_values::OwnInput;
 use super::values::{Elements, Given, base64_of};
 use crate::{Context, rows};
 
@@ -153,6 +154,8 @@ pub struct Rows {
     pub warnings: Vec<String>,
     pub spelling: Spelling,
     writer: ExampleWriter,
+    /// Made once an instance leaves out an input.
+    slips: Option<Slips>,
 }
 
 impl Rows {
@@ -165,6 +168,7 @@ impl Rows {
             warnings: Vec::new(),
             spelling,
             writer: ExampleWriter::default(),
+            slips: None,
         }
     }
 
@@ -281,6 +285,11 @@ impl Rows {
         let names = inputs.iter().map(|input| &input.name);
         for (at, (input, content)) in inputs.iter().zip(&signature.contents).enumerate() {
             let (column, own) = (&mut self.columns[at], instance.get(&input.name));
+            let trained = OwnInput::of(signature, at).filter(|_| matches!(content, Content::Values(_)));
+            let push = |column: &mut Column, given: Given| match trained {
+                Some(input) => input.push(column, given, spelling),
+                None => column.push(given, spelling),
+            };
             let pushed = match (instance, own, content) {
                 (Instance::Bare(_), ..) if inputs.len() > 1 => {
                     return Err((
@@ -291,7 +300,7 @@ impl Rows {
                         )),
                     ));
                 }
-                (Instance::Bare(given), ..) => column.push(given, spelling),
+                (Instance::Bare(given), ..) => push(column, given),
                 (Instance::Cells(..), _, Content::CsvLines { .. } | Content::Examples(_))
                     if line.is_some() =>
                 {
@@ -311,7 +320,22 @@ impl Rows {
                         .push(Given::Cell(encode(features, instance, spelling, &mut self.writer)?), spelling)
                 }
                 (.., Content::Unused) => Ok(()),
-                (_, Some(given), _) => column.push(given, spelling),
+                (_, Some(given), _) => push(column, given),
+                (Instance::Members(_), None, _) if trained.is_some_and(OwnInput::is_optional) => {
+                    let slips = self.slips.get_or_insert_with(|| {
+                        Slips::new(
+                            names.clone().map(String::as_str),
+                            reading.carried.iter().map(String::as_str),
+                        )
+                    });
+                    if let Some(slip) = slips.find(&instance.names()) {
+                        return Err((Some(slip.field.clone()), slip.error()));
+                    }
+                    // Other letter case is no slip, and must not pass for an absent field.
+                    let mut keys = instance.names().into_iter();
+                    let alike = keys.find(|key| key.eq_ignore_ascii_case(&input.name));
+                    push(column, alike.and_then(|key| instance.get(key)).unwrap_or(Given::Cell(b"")))
+                }
                 (_, None, Content::CsvLines { cells, .. }) => Err(instance.lacks(
                     &input.name,
                     &format!("a string with a CSV line of {} cells", cells.len()),

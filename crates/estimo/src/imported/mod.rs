@@ -3,6 +3,7 @@
 mod answers;
 mod batches;
 mod instances;
+mod own_values;
 mod sample;
 mod scores;
 mod values;

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::answers::write_elements;
 use super::batches::instance_shape;
+use super::own_values::OwnInput;
 use super::values::SEPARATOR;
 use crate::FieldInfo;
 
@@ -41,12 +42,13 @@ pub fn sample(signature: &Signature) -> (Vec<FieldInfo>, Value) {
         fields.push(FieldInfo { name: name.to_owned(), dtype: dtype.name(), split, optional });
         members.insert(name.to_owned(), nested(value, sizes));
     };
-    for (input, content) in signature.info.inputs.iter().zip(&signature.contents) {
+    for (at, (input, content)) in signature.info.inputs.iter().zip(&signature.contents).enumerate() {
         let sizes = instance_shape(input).0.unwrap_or_default();
         match content {
             Content::Unused => add(&input.name, input.dtype, &sizes, scalar(input.dtype, None), true),
             Content::Values(known) => {
-                add(&input.name, input.dtype, &sizes, scalar(input.dtype, known.as_ref()), false)
+                let is_optional = OwnInput::of(signature, at).is_some_and(OwnInput::is_optional);
+                add(&input.name, input.dtype, &sizes, scalar(input.dtype, known.as_ref()), is_optional)
             }
             Content::CsvLines { delimiter, cells } => {
                 let cells: Vec<&str> =

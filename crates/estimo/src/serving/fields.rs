@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use estimo_graph::{Tensor, TensorSpec, has_key};
+use estimo_graph::{Tensor, TensorSpec, Vocabulary};
 use estimo_model::skew::FieldCounts;
 use serde_json::Value;
 
@@ -19,14 +19,13 @@ pub struct Tally {
     state: Mutex<(Vec<FieldCounts>, u64, Instant)>,
 }
 
-fn count_words(value: &Value, table: &Tensor, unknown: &mut [u64; 2]) {
-    let is_known = match value {
-        Value::Array(items) => return items.iter().for_each(|item| count_words(item, table, unknown)),
-        Value::String(word) if !word.is_empty() => has_key(table, word),
-        Value::Number(number) => has_key(table, &number.to_string()),
-        _ => return,
-    };
-    *unknown = [unknown[0] + u64::from(!is_known), unknown[1] + 1];
+fn add_words(value: &Value, words: &mut Vec<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| add_words(item, words)),
+        Value::String(word) => words.push(word.clone()),
+        Value::Number(number) => words.push(number.to_string()),
+        _ => {}
+    }
 }
 
 fn is_missing(value: &Value) -> bool {
@@ -36,10 +35,24 @@ fn is_missing(value: &Value) -> bool {
     )
 }
 
-fn count(name: &str, value: &Value, vocabularies: &[(String, Tensor)], counts: &mut FieldCounts) {
-    counts.missing = [counts.missing[0] + u64::from(is_missing(value)), counts.missing[1] + 1];
-    if let Some((_, table)) = vocabularies.iter().find(|(own, _)| own == name) {
-        count_words(value, table, &mut counts.unknown);
+/// Takes a field's value in each row of a batch.
+fn count<'a>(
+    name: &str,
+    values: impl Iterator<Item = &'a Value>,
+    vocabularies: &[Vocabulary],
+    counts: &mut FieldCounts,
+) {
+    let vocabulary = vocabularies.iter().find(|vocabulary| vocabulary.field == name);
+    let mut words = Vec::new();
+    for value in values {
+        counts.missing = [counts.missing[0] + u64::from(is_missing(value)), counts.missing[1] + 1];
+        if vocabulary.is_some() {
+            add_words(value, &mut words);
+        }
+    }
+    if let Some(vocabulary) = vocabulary {
+        let [unknown, all] = vocabulary.count_unknown(&words);
+        counts.unknown = [counts.unknown[0] + unknown, counts.unknown[1] + all];
     }
 }
 
@@ -67,20 +80,19 @@ impl Tally {
     }
 
     /// Serialized examples are not looked into.
-    pub fn count_instances(&self, instances: &[Value], vocabularies: &[(String, Tensor)]) {
+    pub fn count_instances(&self, instances: &[Value], vocabularies: &[Vocabulary]) {
         self.sample(|counts| {
-            for instance in instances {
-                let has_fields = self.names.iter().any(|name| instance.get(name).is_some());
-                for (name, counts) in
-                    self.names.iter().zip(&mut *counts).filter(|_| has_fields || self.names.len() == 1)
-                {
-                    count(name, if has_fields { &instance[name] } else { instance }, vocabularies, counts);
-                }
+            let has_fields = |instance: &&Value| self.names.iter().any(|name| instance.get(name).is_some());
+            let (objects, bare): (Vec<&Value>, Vec<&Value>) = instances.iter().partition(has_fields);
+            let bare = if self.names.len() == 1 { &bare[..] } else { &[] };
+            for (name, counts) in self.names.iter().zip(counts) {
+                let values = objects.iter().map(|&instance| &instance[name]).chain(bare.iter().copied());
+                count(name, values, vocabularies, counts);
             }
         });
     }
 
-    pub fn count_tensors(&self, specs: &[TensorSpec], tensors: &[Tensor], vocabularies: &[(String, Tensor)]) {
+    pub fn count_tensors(&self, specs: &[TensorSpec], tensors: &[Tensor], vocabularies: &[Vocabulary]) {
         self.sample(|counts| {
             for (spec, tensor) in
                 specs.iter().zip(tensors).filter(|(_, tensor)| tensor.count() <= MOST_ELEMENTS)
@@ -91,9 +103,8 @@ impl Tally {
                     continue;
                 };
                 super::write_tensor(&mut text, tensor, false);
-                for row in serde_json::from_slice::<Vec<Value>>(&text).unwrap_or_default() {
-                    count(&spec.name, &row, vocabularies, &mut counts[at]);
-                }
+                let rows = serde_json::from_slice::<Vec<Value>>(&text).unwrap_or_default();
+                count(&spec.name, rows.iter(), vocabularies, &mut counts[at]);
             }
         });
     }

@@ -16,7 +16,7 @@ pub use estimo_data::{CHUNK_ROWS, with_plain_numbers};
 use estimo_data::{Schema, Spelling, parse_instances};
 use estimo_error::{Error, Result, offer, quoted};
 use estimo_formats::proto::SignatureDef;
-use estimo_graph::{Batching, Signature, Tensor};
+use estimo_graph::{Batching, Signature, Tensor, Vocabulary};
 pub use estimo_model::skew::FieldCounts;
 use fields::Tally;
 pub use requests::instance_texts;
@@ -231,7 +231,7 @@ impl Entry {
         self.fused.as_ref().is_some_and(|fused| !fused.takes_strings)
     }
 
-    fn vocabularies(&self) -> &[(String, Tensor)] {
+    fn vocabularies(&self) -> &[Vocabulary] {
         self.graph.as_ref().map_or(&[], |graph| &graph.signature().vocabularies)
     }
 
