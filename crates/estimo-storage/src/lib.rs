@@ -4,27 +4,49 @@
 
 mod bucket;
 mod copying;
+mod destination;
+mod disk;
 mod faults;
+mod folders;
+mod host;
 mod lock;
+mod partial;
 mod patterns;
+mod platform_buckets;
 mod reader;
 mod writer;
 
-use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use estimo_error::{Error, Result, is_url};
 pub use faults::Faults;
-pub use lock::FolderLock;
+pub use host::{on_notice, stop_waiting_on};
+pub use lock::{FolderLock, LOCK_FILE};
+pub use partial::is_partial;
+pub use platform_buckets::default_state_folder;
 pub use reader::{Reader, Version};
-pub use writer::{Log, Writer, is_partial};
+pub use writer::{Log, Writer};
 
 /// The places where files live. It and its clones share their connections.
+///
+/// A file is absent only if the disk or the store says so. Any other failure to look is an error.
 #[derive(Clone, Default)]
 pub struct Storage {
     faults: Option<Arc<Faults>>,
     buckets: Arc<bucket::Buckets>,
+    platform_buckets: Arc<platform_buckets::PlatformBuckets>,
+    stop: Arc<AtomicBool>,
+}
+
+/// A name in a folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub name: OsString,
+    /// Links are followed.
+    pub is_folder: bool,
 }
 
 /// What a path means in a file that lies in `folder`.
@@ -37,31 +59,40 @@ impl Storage {
         Self { faults: Some(faults), ..Self::default() }
     }
 
+    /// Once `stop` is set, a store that fails is no longer waited for. One that works still takes a last checkpoint.
+    #[must_use]
+    pub fn stop_on(self, stop: Arc<AtomicBool>) -> Self {
+        Self { stop, ..self }
+    }
+
     pub fn exists(&self, path: &Path) -> Result<bool> {
         Ok(self.is_file(path)? || self.is_folder(path)?)
     }
 
     /// A pipe or a device is one too.
     pub fn is_file(&self, path: &Path) -> Result<bool> {
-        match self.buckets.object(path)? {
+        let path = &self.locate(path)?;
+        match self.object(path)? {
             Some(object) => Ok(object.about()?.is_some()),
-            None => Ok(path.metadata().is_ok_and(|about| !about.is_dir())),
+            None => Ok(disk::about(path)?.is_some_and(|about| !about.is_dir())),
         }
     }
 
     pub fn is_folder(&self, path: &Path) -> Result<bool> {
-        match self.buckets.object(path)? {
+        let path = &self.locate(path)?;
+        match self.object(path)? {
             Some(object) => Ok(!object.entries()?.is_empty()),
-            None => Ok(path.is_dir()),
+            None => Ok(disk::about(path)?.is_some_and(|about| about.is_dir())),
         }
     }
 
     /// A path that exists, once links are followed.
     pub fn real_path(&self, path: &Path) -> Option<PathBuf> {
-        match is_url(path) {
-            true => path.iter().all(|part| part != "..").then(|| path.to_owned()),
-            false => path.canonicalize().ok(),
+        let path = self.locate(path).ok()?;
+        if !is_url(&path) {
+            return path.canonicalize().ok();
         }
+        if path.iter().any(|part| part == "..") { None } else { Some(path) }
     }
 
     /// Whether a file that exists is inside a folder.
@@ -71,7 +102,18 @@ impl Storage {
             .is_some_and(|(file, folder)| file.starts_with(folder))
     }
 
-    /// The sorted names in a folder. A folder that does not exist has none.
+    /// All that is in a folder, sorted by name. A folder that does not exist holds nothing.
+    pub fn listing(&self, folder: &Path) -> Result<Vec<Entry>> {
+        let folder = &self.locate(folder)?;
+        let mut entries = match self.object(folder)? {
+            Some(object) => object.entries()?,
+            None => disk::entries(folder)?,
+        };
+        entries.sort();
+        Ok(entries)
+    }
+
+    /// The names of [`Self::listing`] that are text, as all of estimo's own are.
     pub fn list(&self, folder: &Path) -> Result<Vec<String>> {
         Ok(self.entries(folder)?.into_iter().map(|(name, _)| name).collect())
     }
@@ -88,25 +130,37 @@ impl Storage {
 
     /// As [`Self::list`], with whether each is a folder.
     pub fn entries(&self, folder: &Path) -> Result<Vec<(String, bool)>> {
-        let mut entries = match self.buckets.object(folder)? {
-            Some(object) => object.entries()?,
-            None => local_entries(folder).map_err(|cause| Error::io("list", folder, cause))?,
-        };
-        entries.sort();
-        Ok(entries)
+        let as_text = |entry: Entry| Some((entry.name.into_string().ok()?, entry.is_folder));
+        Ok(self.listing(folder)?.into_iter().filter_map(as_text).collect())
     }
 
     /// Removes a file, or a folder with all that is in it, if it exists.
     pub fn remove(&self, path: &Path) -> Result<()> {
-        if let Some(object) = self.buckets.object(path)? {
+        let path = &self.locate(path)?;
+        if let Some(object) = self.object(path)? {
             return object.remove();
         }
-        let remove =
-            || if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
-        match self.change(remove) {
-            Err(cause) if cause.kind() != NotFound => Err(Error::io("remove", path, cause)),
+        match self.change(|| disk::remove(path)) {
+            Err(cause) if !disk::is_absent(&cause) => Err(Error::io("remove", path, cause)),
             _ => Ok(()),
         }
+    }
+
+    /// Removes a file and nothing below it: in a bucket, a folder can have the same name.
+    pub fn remove_file(&self, path: &Path) -> Result<()> {
+        let path = &self.locate(path)?;
+        if let Some(object) = self.object(path)? {
+            return object.remove_alone();
+        }
+        match self.change(|| std::fs::remove_file(path)) {
+            Err(cause) if !disk::is_absent(&cause) => Err(Error::io("remove", path, cause)),
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` for a path on this machine. The path must come from [`Self::locate`].
+    fn object(&self, located: &Path) -> Result<Option<bucket::Object>> {
+        self.buckets.object(located, &self.stop)
     }
 
     /// Every change to the disk passes through here, where a test can make it fail.
@@ -114,14 +168,4 @@ impl Storage {
         self.faults.as_deref().map_or(Ok(()), Faults::next_change)?;
         action()
     }
-}
-
-fn local_entries(folder: &Path) -> std::io::Result<Vec<(String, bool)>> {
-    let entries: Vec<_> = match std::fs::read_dir(folder) {
-        Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Vec::new(),
-        entries => entries?.collect::<Result<_, _>>()?,
-    };
-    let described =
-        |entry: &std::fs::DirEntry| Some((entry.file_name().into_string().ok()?, entry.path().is_dir()));
-    Ok(entries.iter().filter_map(described).collect())
 }

@@ -6,10 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use estimo_error::{Error, Result, human_bytes};
+use estimo_error::{Error, Result, human_bytes, is_url};
 
-use crate::Storage;
 use crate::bucket::Download;
+use crate::{Storage, disk};
 
 enum Bytes {
     Disk(File),
@@ -33,7 +33,8 @@ pub struct Version {
 
 impl Storage {
     pub fn open(&self, path: &Path) -> Result<Reader> {
-        if let Some(object) = self.buckets.object(path)? {
+        let located = self.locate(path)?;
+        if let Some(object) = self.object(&located)? {
             let download = Download::new(object)?;
             let version =
                 Version { length: download.about.size, modified: Some(download.about.last_modified.into()) };
@@ -43,8 +44,8 @@ impl Storage {
                 version: Some(version),
             });
         }
-        let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
-        let (about, file) = opened.map_err(|cause| Error::io("read", path, cause))?;
+        let opened = File::open(&located).and_then(|file| Ok((file.metadata()?, file)));
+        let (about, file) = opened.map_err(|cause| Error::io("read", &located, cause))?;
         let version =
             about.is_file().then(|| Version { length: about.len(), modified: about.modified().ok() });
         Ok(Reader { bytes: Bytes::Disk(file), path: path.to_owned(), version })
@@ -52,7 +53,8 @@ impl Storage {
 
     /// A whole file of at most `limit` bytes.
     pub fn read(&self, path: &Path, limit: u64) -> Result<Vec<u8>> {
-        if path.exists() && !path.is_file() {
+        let located = self.locate(path)?;
+        if !is_url(&located) && disk::about(&located)?.is_some_and(|about| !about.is_file()) {
             return Err(Error::io("read", path, "it is not a plain file"));
         }
         let reader = self.open(path)?;

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use estimo_error::{Error, Result, is_url};
+use estimo_error::{Error, Result};
 
-use crate::Storage;
 use crate::bucket::{Object, Upload};
+use crate::destination::{Destination, inherit_access};
+use crate::partial::{PRIVATE_MODE, Partial, USUAL_MODE};
+use crate::{Storage, disk};
 
-const PARTIAL: &str = ".estimo-partial";
 /// An object cannot grow, so a log in a bucket is sent whole each time, up to this size.
 const LARGEST_LOG_OBJECT: usize = 1 << 20;
 
@@ -77,7 +78,7 @@ impl Log {
     }
 }
 
-fn write_error(path: &Path, cause: io::Error) -> Error {
+pub fn write_error(path: &Path, cause: io::Error) -> Error {
     use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     let error = Error::io("write", path, &cause);
     match cause.kind() {
@@ -88,101 +89,58 @@ fn write_error(path: &Path, cause: io::Error) -> Error {
     }
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Not every file system can sync a folder, and the file is in place either way.
-fn sync_folder_of(path: &Path) {
-    let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
-}
-
-/// Whether a file is still being written, or was left by a writer that died.
-pub fn is_partial(name: &str) -> bool {
-    name.ends_with(PARTIAL) && name.rsplit('/').next().is_some_and(|last| last.starts_with('.'))
-}
-
-fn partial_name(path: &Path) -> PathBuf {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    path.with_file_name(format!(".{name}.{}{PARTIAL}", std::process::id()))
-}
-
 impl Storage {
     /// Writes a file durably. Until `fill` has succeeded, readers see the old file or none.
+    ///
+    /// On a disk, links are followed and the old file's permissions are kept. A stream is written to as it is.
     pub fn put<T>(&self, path: &Path, fill: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
-        if let Some(object) = self.buckets.object(path)? {
+        let path = &self.locate(path)?;
+        if let Some(object) = self.object(path)? {
             let mut writer = Writer(Sink::Bucket(Upload::new(object)));
-            return fill(&mut writer).and_then(|value| writer.finish().map(|()| value));
-        }
-        if path.exists() && !path.is_file() {
-            // A device or a pipe must be written to, not replaced.
-            return fill(&mut Writer(Sink::Disk(self.create(path, path)?)));
-        }
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let partial = partial_name(&target);
-        let mut writer = Writer(Sink::Disk(self.create(&partial, path)?));
-        let written = fill(&mut writer).and_then(|value| {
+            let value = fill(&mut writer)?;
             writer.finish()?;
-            self.change(|| std::fs::rename(&partial, &target)).map_err(|cause| write_error(path, cause))?;
-            sync_folder_of(&target);
-            Ok(value)
-        });
-        if written.is_err() {
-            let _ = self.remove(&partial);
+            return Ok(value);
         }
-        written
+        let failed = |cause| write_error(path, cause);
+        let (target, old) = match Destination::of(path).map_err(failed)? {
+            Destination::Stream(file) => return fill(&mut Writer(Sink::Disk(self.disk_file(file, path)))),
+            Destination::File { path, old } => (path, old),
+        };
+        let mode = if old.is_some() { PRIVATE_MODE } else { USUAL_MODE };
+        let partial = self.change(|| Partial::beside(&target, mode)).map_err(failed)?;
+        let write = || {
+            if let Some(old) = &old {
+                inherit_access(&partial.file, &target, old).map_err(failed)?;
+            }
+            let file = partial.file.try_clone().map_err(failed)?;
+            let mut writer = Writer(Sink::Disk(self.disk_file(file, path)));
+            let value = fill(&mut writer)?;
+            writer.finish()?;
+            self.change(|| std::fs::rename(&partial.path, &target)).map_err(failed)?;
+            disk::sync_folder_of(&target);
+            Ok(value)
+        };
+        write().inspect_err(|_| drop(self.remove(&partial.path)))
     }
 
     pub fn put_bytes(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         self.put(path, |writer| writer.write(bytes))
     }
 
-    /// Makes a new folder of the files that `fill` puts in the one it is given. On a disk it appears whole or not at
-    /// all. In a bucket its files appear one by one, so `fill` must end with the one that readers look for.
-    pub fn put_folder(&self, path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        if is_url(path) {
-            return fill(path).inspect_err(|_| drop(self.remove(path)));
-        }
-        let partial = partial_name(path);
-        let written = fill(&partial).and_then(|()| {
-            self.change(|| std::fs::rename(&partial, path)).map_err(|cause| write_error(path, cause))
-        });
-        match written {
-            Ok(()) => sync_folder_of(path),
-            Err(_) => drop(self.remove(&partial)),
-        }
-        written
-    }
-
-    /// Removes a folder so that readers who look for the file `marker` in it find all or nothing.
-    pub fn withdraw_folder(&self, path: &Path, marker: &str) -> Result<()> {
-        if is_url(path) {
-            return self.remove(&path.join(marker)).and_then(|()| self.remove(path));
-        }
-        let partial = partial_name(path);
-        self.change(|| std::fs::rename(path, &partial)).map_err(|cause| Error::io("remove", path, cause))?;
-        self.remove(&partial)
-    }
-
     pub fn start_log(&self, path: &Path) -> Result<Log> {
-        Ok(Log(match self.buckets.object(path)? {
-            Some(object) => LogSink::Bucket(object, Vec::new()),
-            None => LogSink::Disk(self.create(path, path)?),
-        }))
+        let path = &self.locate(path)?;
+        if let Some(object) = self.object(path)? {
+            return Ok(Log(LogSink::Bucket(object, Vec::new())));
+        }
+        let create = || {
+            std::fs::create_dir_all(disk::folder_of(path))?;
+            File::create(path)
+        };
+        let file = self.change(create).map_err(|cause| write_error(path, cause))?;
+        Ok(Log(LogSink::Disk(self.disk_file(file, path))))
     }
 
-    /// Removes what writers that died left in a folder. The caller must hold its lock.
-    pub fn sweep(&self, folder: &Path) -> Result<()> {
-        let names = self.list(folder)?;
-        names
-            .iter()
-            .filter(|name| name.ends_with(PARTIAL))
-            .try_for_each(|name| self.remove(&folder.join(name)))
-    }
-
-    fn create(&self, path: &Path, shown: &Path) -> Result<DiskFile> {
-        let file = self.change(|| std::fs::create_dir_all(folder_of(path)).and_then(|()| File::create(path)));
-        let file = file.map_err(|cause| write_error(shown, cause))?;
-        Ok(DiskFile { storage: self.clone(), file, path: shown.to_owned() })
+    fn disk_file(&self, file: File, shown: &Path) -> DiskFile {
+        DiskFile { storage: self.clone(), file, path: shown.to_owned() }
     }
 }

@@ -107,7 +107,8 @@ impl Context {
     /// Stops when `stop` is requested.
     #[must_use]
     pub fn stop_on(self, stop: Stop) -> Self {
-        Self { stop, ..self }
+        let storage = self.storage.stop_on(Arc::clone(&stop.0));
+        Self { stop, storage, ..self }
     }
 
     pub(crate) fn pool(&self) -> Result<Pool> {

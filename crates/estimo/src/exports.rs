@@ -72,7 +72,8 @@ pub fn versions(storage: &Storage, base: &Path) -> Result<Vec<(u64, PathBuf)>> {
     Ok(whole)
 }
 
-/// Adds a version, whose number is the time or else one more than the highest.
+/// Adds a version, whose number is the time or else one more than the highest. Exports that are written at the
+/// same time get different numbers.
 pub fn write(
     storage: &Storage,
     base: &Path,
@@ -80,12 +81,13 @@ pub fn write(
     best: Option<Score>,
     fill: impl FnOnce(&mut BundleWriter) -> Result<Contents>,
 ) -> Result<PathBuf> {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    let folder = base.join(
-        numbered(storage, base)?.map(|(number, _)| number.saturating_add(1)).fold(now, u64::max).to_string(),
-    );
-    let mut contents = Contents::default();
-    storage.put_folder(&folder, |folder| {
+    let next_number = || {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let above_others = numbered(storage, base)?.map(|(number, _)| number.saturating_add(1));
+        Ok(above_others.fold(now, u64::max).to_string())
+    };
+    storage.put_new_folder(base, next_number, |folder| {
+        let mut contents = Contents::default();
         write_bundle(storage, &folder.join(VARIABLES), |variables| {
             fill(variables).map(|rest| contents = rest)
         })?;
@@ -99,8 +101,7 @@ pub fn write(
         spec.iter().try_for_each(|yaml| storage.put_bytes(&folder.join(SPEC), yaml.as_bytes()))?;
         storage.put_bytes(&folder.join(RECORD), serde_json::json!(record).to_string().as_bytes())?;
         storage.put_bytes(&folder.join(GRAPH_FILE), &graph)
-    })?;
-    Ok(folder)
+    })
 }
 
 /// Leaves the newest `keep`, or all if that is zero. The caller must hold the job's lock.
@@ -116,7 +117,9 @@ pub fn prune(storage: &Storage, base: &Path, keep: usize) -> Result<()> {
         let is_left = |version: &(u64, PathBuf)| {
             !all.contains(version) && all.last().is_some_and(|last| version < last)
         };
-        numbered(storage, base)?.filter(is_left).try_for_each(|(_, folder)| storage.remove(&folder))?;
+        for (_, folder) in numbered(storage, base)?.filter(is_left) {
+            storage.remove_if_abandoned(&folder, GRAPH_FILE)?;
+        }
     }
     storage.sweep(base)
 }

@@ -7,7 +7,8 @@ use bytes::{Buf, Bytes};
 use estimo_error::{Error, Result};
 use object_store::{GetOptions, ObjectMeta};
 
-use super::{Object, Pending};
+use super::Object;
+use super::request::{Action, Pending};
 
 const BLOCK: u64 = 4 << 20;
 const MOST_BLOCKS_AHEAD: usize = 4;
@@ -64,7 +65,7 @@ impl Download {
             window.ahead.push_back(self.object.start(get));
         }
         let short = || Error::io("read", &self.object.path, "it ends early");
-        window.bytes = self.object.wait("read", window.ahead.pop_front().ok_or_else(short)?)?;
+        window.bytes = self.object.wait(Action::Read, window.ahead.pop_front().ok_or_else(short)?)?;
         window.streak += 1;
         if window.bytes.len() as u64 == BLOCK.min(self.about.size - window.start) {
             Ok(())

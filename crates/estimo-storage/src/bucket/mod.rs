@@ -3,56 +3,89 @@
 mod connect;
 mod download;
 mod lease;
+mod region;
+mod request;
+mod transport;
 mod upload;
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use connect::Connection;
 pub use download::Download;
 use estimo_error::{Error, Result, is_url};
 use futures_util::{StreamExt, TryStreamExt};
 pub use lease::Lease;
+use lease::Tenure;
 use object_store::path::Path as Key;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
+use request::Action;
+use tokio::runtime::{Handle, Runtime};
 pub use upload::Upload;
+
+use crate::Entry;
+use crate::host::locked;
+
+/// How long a store that fails is waited for when the work has failed or ended already.
+const HASTY_RETRIES: Duration = Duration::from_secs(3);
 
 type Store = Arc<dyn ObjectStore>;
 
 /// The thread that talks to the stores. It starts with the first request.
-struct Network(Option<tokio::runtime::Runtime>);
+struct Network {
+    handle: Handle,
+    runtime: Option<Runtime>,
+}
+
+impl Network {
+    fn start() -> std::io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+}
 
 impl Drop for Network {
     fn drop(&mut self) {
         // Waiting for it would panic if the caller is itself an asynchronous task.
-        self.0.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
-type Stores = HashMap<PathBuf, Store>;
+struct Bucket {
+    network: Arc<Network>,
+    connection: Connection,
+    /// Those that are held through this connection.
+    leases: Mutex<Vec<Arc<Tenure>>>,
+}
 
+/// Those in use, by their scheme and name. They share one thread.
 #[derive(Default)]
-pub struct Buckets(Mutex<(Option<Arc<Network>>, Stores)>);
+pub struct Buckets(Mutex<HashMap<String, Arc<Bucket>>>);
 
 /// A key in a bucket, whether or not it names anything.
 #[derive(Clone)]
 pub struct Object {
-    network: Arc<Network>,
-    store: Store,
+    bucket: Arc<Bucket>,
     key: Key,
     path: PathBuf,
+    /// Those on the folders above it. It is changed only while they are held.
+    leases: Vec<Arc<Tenure>>,
+    stop: Arc<AtomicBool>,
+    /// How long a store that fails is tried again.
+    retry_period: Duration,
 }
-
-/// A request under way.
-struct Pending<T>(mpsc::Receiver<object_store::Result<T>>);
 
 impl Buckets {
     /// `None` for a path on this machine.
-    pub fn object(&self, path: &Path) -> Result<Option<Object>> {
+    pub fn object(&self, path: &Path, stop: &Arc<AtomicBool>) -> Result<Option<Object>> {
         if !is_url(path) {
             return Ok(None);
         }
-        let wrong = |cause: &dyn std::fmt::Display| Error::io("open", path, cause);
         let mut names = Vec::new();
         for part in path.components() {
             match part {
@@ -60,84 +93,50 @@ impl Buckets {
                 _ => names.push(part.as_os_str().to_string_lossy()),
             }
         }
-        let [scheme, bucket, key @ ..] = &names[..] else { return Err(wrong(&"it names no bucket")) };
-        let key = Key::parse(key.join("/")).map_err(|cause| wrong(&cause))?;
+        let [scheme, name, key @ ..] = &names[..] else {
+            return Err(Error::io("open", path, "it names no bucket"));
+        };
+        let key = Key::parse(key.join("/")).map_err(|cause| Error::io("open", path, cause))?;
+        let bucket = self.bucket(scheme, name, path)?;
+        let leases = locked(&bucket.leases).iter().filter(|lease| lease.covers(&key)).cloned().collect();
+        let retry_period = bucket.connection.retry_period;
+        Ok(Some(Object { bucket, key, path: path.to_owned(), leases, stop: Arc::clone(stop), retry_period }))
+    }
 
-        let (network, stores) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let network = match network {
-            Some(network) => Arc::clone(network),
-            None => {
-                let runtime =
-                    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-                Arc::clone(network.insert(Arc::new(Network(Some(runtime.map_err(|cause| wrong(&cause))?)))))
+    fn bucket(&self, scheme: &str, name: &str, path: &Path) -> Result<Arc<Bucket>> {
+        let mut buckets = locked(&self.0);
+        let root = format!("{scheme}//{name}");
+        if let Some(bucket) = buckets.get(&root) {
+            return Ok(Arc::clone(bucket));
+        }
+        let connection = match scheme {
+            "s3:" => Connection::s3(name),
+            "gs:" => Connection::gcs(name),
+            _ => {
+                return Err(Error::io("open", path, "estimo reads local files, s3:// and gs://")
+                    .with_hint("download it first"));
             }
         };
-        let root = Path::new(&**scheme).join(&**bucket);
-        let store = match stores.get(&root) {
-            Some(store) => Arc::clone(store),
-            None => {
-                let store = match &**scheme {
-                    "s3:" => connect::s3(bucket),
-                    "gs:" => connect::gcs(bucket),
-                    _ => {
-                        return Err(wrong(&"estimo reads local files, s3:// and gs://")
-                            .with_hint("download it first"));
-                    }
-                };
-                Arc::clone(stores.entry(root).or_insert(store.map_err(|cause| wrong(&cause))?))
-            }
+        let connection = connection.map_err(|cause| cause.at(format!("cannot open {}", path.display())))?;
+        let network = match buckets.values().next() {
+            Some(other) => Arc::clone(&other.network),
+            None => Arc::new(Network::start().map_err(|cause| Error::io("open", path, cause))?),
         };
-        Ok(Some(Object { network, store, key, path: path.to_owned() }))
+        let bucket = Arc::new(Bucket { network, connection, leases: Mutex::default() });
+        buckets.insert(root, Arc::clone(&bucket));
+        Ok(bucket)
     }
 }
 
 impl Object {
-    fn start<T: Send + 'static, F>(&self, request: impl FnOnce(Store, Key) -> F) -> Pending<T>
-    where
-        F: Future<Output = object_store::Result<T>> + Send + 'static,
-    {
-        let ((sender, receiver), request) =
-            (mpsc::channel(), request(Arc::clone(&self.store), self.key.clone()));
-        if let Some(runtime) = &self.network.0 {
-            runtime.spawn(async move { drop(sender.send(request.await)) });
-        }
-        Pending(receiver)
+    /// The same, for a request that is not worth a long wait.
+    pub fn hastily(&self) -> Self {
+        Self { retry_period: self.retry_period.min(HASTY_RETRIES), ..self.clone() }
     }
 
-    fn wait<T>(&self, action: &str, pending: Pending<T>) -> Result<T> {
-        let answer =
-            pending.0.recv().map_err(|_| Error::io(action, &self.path, "the request was abandoned"))?;
-        answer.map_err(|cause| self.error(action, &cause))
-    }
-
-    fn call<T: Send + 'static, F>(&self, action: &str, request: impl FnOnce(Store, Key) -> F) -> Result<T>
-    where
-        F: Future<Output = object_store::Result<T>> + Send + 'static,
-    {
-        self.wait(action, self.start(request))
-    }
-
-    fn error(&self, action: &str, cause: &object_store::Error) -> Error {
-        let mut text = cause.to_string();
-        let deepest =
-            std::iter::successors(Some(cause as &dyn std::error::Error), |cause| cause.source()).last();
-        if let Some(deepest) = deepest.map(ToString::to_string).filter(|deepest| !text.contains(deepest)) {
-            text = format!("{text}: {deepest}");
-        }
-        let text: String = text.chars().filter(|letter| !letter.is_control()).take(700).collect();
-        let settings = match self.path.starts_with("s3:") {
-            true => {
-                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (or AWS_PROFILE), AWS_REGION and AWS_ENDPOINT_URL"
-            }
-            false => "GOOGLE_APPLICATION_CREDENTIALS, or `gcloud auth application-default login`",
-        };
-        match cause {
-            object_store::Error::Precondition { .. } => {
-                Error::io(action, &self.path, "it changed while it was read")
-            }
-            _ => Error::io(action, &self.path, text)
-                .with_hint(format!("check the bucket's name, the network, and {settings}")),
-        }
+    /// The same, for taking back an unfinished upload, which needs no lease.
+    fn for_cleaning_up(&self) -> Self {
+        Self { leases: Vec::new(), ..self.hastily() }
     }
 
     /// `None` if no object has just this key.
@@ -145,27 +144,33 @@ impl Object {
         if self.key.as_ref().is_empty() {
             return Ok(None);
         }
-        self.call("read", |store, key| async move { found(store.head(&key).await) })
+        self.call(Action::Read, |store, key| async move { found(store.head(&key).await) })
     }
 
-    /// The names below it, each with whether it is a folder.
-    pub fn entries(&self) -> Result<Vec<(String, bool)>> {
+    /// The names below it.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
         let listing =
-            self.call("list", |store, key| async move { store.list_with_delimiter(Some(&key)).await })?;
+            self.call(Action::List, |store, key| async move { store.list_with_delimiter(Some(&key)).await })?;
         let files = listing.objects.iter().map(|object| (&object.location, false));
         let all = files.chain(listing.common_prefixes.iter().map(|prefix| (prefix, true)));
         // Consoles mark a folder by an empty object that has its own name.
         let below = all.filter(|(key, _)| **key != self.key);
-        Ok(below.filter_map(|(key, is_folder)| Some((key.filename()?.to_owned(), is_folder))).collect())
+        Ok(below
+            .filter_map(|(key, is_folder)| Some(Entry { name: key.filename()?.into(), is_folder }))
+            .collect())
     }
 
     pub fn put(&self, bytes: Vec<u8>) -> Result<()> {
-        self.call("write", |store, key| async move { store.put(&key, bytes.into()).await.map(drop) })
+        let payload = PutPayload::from(bytes);
+        self.call(Action::Write, |store, key| {
+            let payload = payload.clone();
+            async move { store.put(&key, payload).await.map(drop) }
+        })
     }
 
     /// Removes it, and all that is below it.
     pub fn remove(&self) -> Result<()> {
-        self.call("remove", |store, key| async move {
+        self.call(Action::Remove, |store, key| async move {
             let mut keys: Vec<Key> =
                 store.list(Some(&key)).map_ok(|object| object.location).try_collect().await?;
             keys.push(key);
@@ -175,6 +180,11 @@ impl Object {
             }
             Ok(())
         })
+    }
+
+    /// Removes it, and nothing below it.
+    pub fn remove_alone(&self) -> Result<()> {
+        self.call(Action::Remove, |store, key| async move { found(store.delete(&key).await).map(drop) })
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use estimo_error::Result;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::{Object, Pending};
+use super::Object;
+use super::request::{Action, Pending};
 
 /// S3 takes 10,000 parts, which makes 335 GB.
 const PART: usize = 32 << 20;
@@ -42,13 +43,13 @@ impl Upload {
             Some(parts) => parts,
             None => {
                 let begin = |store: super::Store, key| async move { store.put_multipart(&key).await };
-                self.parts.insert(self.object.call("write", begin)?)
+                self.parts.insert(self.object.call(Action::Write, begin)?)
             }
         };
         let part = parts.put_part(std::mem::take(&mut self.buffer).into());
         self.under_way.push_back(self.object.start(|_, _| part));
         let done = self.under_way.len().saturating_sub(left);
-        self.under_way.drain(..done).try_for_each(|part| self.object.wait("write", part))
+        self.under_way.drain(..done).try_for_each(|part| self.object.wait(Action::Write, part))
     }
 
     pub fn finish(&mut self) -> Result<()> {
@@ -57,7 +58,8 @@ impl Upload {
         }
         match self.parts.take() {
             Some(mut parts) => {
-                self.object.call("write", |_, _| async move { parts.complete().await.map(drop) })
+                let completion = self.object.start(|_, _| async move { parts.complete().await.map(drop) });
+                self.object.wait(Action::Write, completion)
             }
             None => self.object.put(std::mem::take(&mut self.buffer)),
         }
@@ -68,7 +70,9 @@ impl Drop for Upload {
     fn drop(&mut self) {
         // A store charges for parts that are left. The cause of the failure matters more than one here.
         if let Some(mut parts) = self.parts.take() {
-            let _ = self.object.call("write", |_, _| async move { parts.abort().await });
+            self.under_way.clear();
+            let object = self.object.for_cleaning_up();
+            let _ = object.wait(Action::Write, object.start(|_, _| async move { parts.abort().await }));
         }
     }
 }

@@ -1,0 +1,111 @@
+//! Where a `gs://` path leads: to one of the platform's buckets, or else to Cloud Storage.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
+
+use estimo_error::{Error, Result, is_url, resolved};
+use serde::Deserialize;
+
+use crate::host::{locked, notify};
+use crate::{Storage, disk, resolve};
+
+/// The platform's state folder, unless a flag names another.
+pub fn default_state_folder() -> PathBuf {
+    if let Some(folder) = std::env::var_os("ESTIMO_STATE_DIR") {
+        return resolved(Path::new(&folder));
+    }
+    let states = match std::env::var_os("XDG_STATE_HOME") {
+        Some(states) => PathBuf::from(states),
+        None => std::env::home_dir().unwrap_or_default().join(".local/state"),
+    };
+    resolved(&states.join("estimo"))
+}
+
+/// What the platform's settings say of its buckets.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Settings {
+    buckets: BTreeMap<String, PathBuf>,
+    shared: Option<PathBuf>,
+}
+
+impl Settings {
+    fn read(state: &Path) -> Result<Self> {
+        let path = state.join("settings.yaml");
+        let bytes = disk::found(std::fs::read(&path)).map_err(|cause| {
+            Error::io("read", &path, cause).with_hint(
+                "it says which gs:// buckets are the platform's; ESTIMO_STATE_DIR names another state folder",
+            )
+        })?;
+        let Some(bytes) = bytes else { return Ok(Self::default()) };
+        let read = serde_saphyr::from_slice::<Option<Self>>(&bytes);
+        Ok(read.map_err(|cause| Error::spec(cause.to_string()).at(path.display()))?.unwrap_or_default())
+    }
+}
+
+/// What a bucket's name means.
+#[derive(Clone)]
+struct Meaning {
+    /// `None` for a bucket of Cloud Storage.
+    root: Option<PathBuf>,
+    /// The places that the settings name. A path below one has been located already.
+    targets: Vec<PathBuf>,
+}
+
+/// A name keeps the meaning that it had at its first use, so that a run never changes place halfway.
+#[derive(Default)]
+pub struct PlatformBuckets(Mutex<HashMap<OsString, Meaning>>);
+
+impl Storage {
+    /// The place that a path stands for. Only a `gs://` path in one of the platform's buckets stands for another.
+    pub fn locate(&self, path: &Path) -> Result<PathBuf> {
+        let mut parts = path.components();
+        if !is_url(path) || parts.next().is_none_or(|scheme| scheme.as_os_str() != "gs:") {
+            return Ok(path.to_owned());
+        }
+        let Some(Component::Normal(bucket)) = parts.next() else { return Ok(path.to_owned()) };
+        let Meaning { root, targets } = self.meaning(bucket)?;
+        let is_located = targets.iter().any(|target| path.starts_with(target));
+        let Some(mut located) = root.filter(|_| !is_located) else { return Ok(path.to_owned()) };
+        let mut names = Vec::new();
+        for part in parts {
+            if part != Component::ParentDir {
+                names.push(part);
+            } else if names.pop().is_none() {
+                return Err(Error::io("open", path, "it leads out of its bucket"));
+            }
+        }
+        located.extend(names);
+        Ok(located)
+    }
+
+    fn meaning(&self, bucket: &OsStr) -> Result<Meaning> {
+        let mut known = locked(&self.platform_buckets.0);
+        if let Some(meaning) = known.get(bucket) {
+            return Ok(meaning.clone());
+        }
+        let state = default_state_folder();
+        let settings = Settings::read(&state)?;
+        let shared = settings.shared.map_or_else(|| state.clone(), |place| resolve(&state, place));
+        let root = match bucket.to_str().and_then(|name| settings.buckets.get(name)) {
+            Some(place) => Some(resolve(&state, place)),
+            None => {
+                let folder = shared.join("buckets").join(bucket);
+                let is_held = match self.object(&folder)? {
+                    Some(object) => !object.entries()?.is_empty(),
+                    None => disk::about(&folder)?.is_some_and(|about| about.is_dir()),
+                };
+                if is_held { Some(folder) } else { None }
+            }
+        };
+        if let Some(root) = &root {
+            notify(&format!("gs://{} is the platform's bucket, in {}", bucket.display(), root.display()));
+        }
+        let targets = settings.buckets.into_values().chain([shared]).filter(|place| is_url(place)).collect();
+        let meaning = Meaning { root, targets };
+        known.insert(bucket.to_owned(), meaning.clone());
+        Ok(meaning)
+    }
+}
