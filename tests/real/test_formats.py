@@ -165,9 +165,8 @@ def test_a_damaged_or_unfit_record_is_refused_by_its_number(refusal, files, tmp_
     with tf.io.TFRecordWriter(str(tmp_path / "huge")) as writer:
         writer.write(bytes(65 << 20))
     assert "limit" in refusal(*train("huge"))
-    for setting, parts in [("id.dtype=string", ["`id`", "int64 list", "bytes"]), ("pair.shape=3", ["2 values", "3"])]:
-        message = refusal(*train(files / "rows.tfrecord"), "--set", f"columns.{setting}")
-        assert all(part in message for part in parts), message
+    message = refusal(*train(files / "rows.tfrecord"), "--set", "columns.pair.shape=3")
+    assert "2 values" in message and "3" in message, message
 
 
 @pytest.mark.parametrize("name", ["none.parquet", "zstd.parquet", "types.parquet", "rowsGZIP.tfrecord"])

@@ -32,7 +32,8 @@ impl Span {
 pub enum Values {
     Text(Vec<Span>),
     Integers(Vec<i64>),
-    Floats(Vec<f32>),
+    /// Each is within the range of 32 bits, but keeps its digits until a model has centred it.
+    Floats(Vec<f64>),
 }
 
 #[derive(Debug)]
@@ -63,7 +64,7 @@ impl Column {
         if let Values::Integers(integers) = &self.values { integers } else { &[] }
     }
 
-    pub fn floats(&self) -> &[f32] {
+    pub fn floats(&self) -> &[f64] {
         if let Values::Floats(floats) = &self.values { floats } else { &[] }
     }
 }

@@ -31,12 +31,12 @@ impl Cells {
             (Kind::Integer, Some(part)) => Values::Integers(converter.all(
                 MISSING_INTEGER,
                 |_| None,
-                |cell| Ok(spelling.date(cell)?.map_or(MISSING_INTEGER, |moment| moment.part(part))),
+                |cell| Ok(spelling.date_part(cell, part)?.unwrap_or(MISSING_INTEGER)),
             )),
             (Kind::Float, Some(part)) => Values::Floats(converter.all(
-                f32::NAN,
+                f64::NAN,
                 |_| None,
-                |cell| Ok(spelling.date(cell)?.map_or(f32::NAN, |moment| moment.part(part) as f32)),
+                |cell| Ok(spelling.date_part(cell, part)?.map_or(f64::NAN, |number| number as f64)),
             )),
             (Kind::Integer, None) => Values::Integers(converter.all(
                 MISSING_INTEGER,
@@ -110,16 +110,16 @@ impl Converter<'_> {
         parsed.collect()
     }
 
-    fn floats(&mut self, decimal: Decimal) -> Vec<f32> {
+    fn floats(&mut self, decimal: Decimal) -> Vec<f64> {
         let (text, mut has_comma) = (self.text, false);
-        let quickly = |span| short_digits(text, span).map(|whole| whole as f32);
-        let values = self.all(f32::NAN, quickly, |cell| match fast_float2::parse::<f32, _>(cell) {
-            Ok(plain) if plain.is_finite() && decimal.trusts_points() => Ok(plain),
+        let quickly = |span| short_digits(text, span).map(f64::from);
+        let values = self.all(f64::NAN, quickly, |cell| match fast_float2::parse::<f64, _>(cell) {
+            Ok(plain) if (plain as f32).is_finite() && decimal.trusts_points() => Ok(plain),
             _ => parse_float(cell, decimal)
                 .inspect(|_| has_comma |= cell.contains(&b',') && readings(cell)[0].is_none()),
         });
         // The start of the file did not settle the mark, and among decimal commas `1.234` may be a thousand.
-        if has_comma && decimal == Decimal::Unstated { self.floats(Decimal::Doubtful) } else { values }
+        if has_comma && decimal.is_open() { self.floats(Decimal::Doubtful) } else { values }
     }
 }
 

@@ -76,17 +76,56 @@ fn year(word: &str) -> Option<i16> {
     }
 }
 
+/// The hours that a word after a time adds to it, if it is `am` or `pm` in any spelling.
+fn half_of_day(word: &str, follows_clock: bool) -> Option<i16> {
+    match &*word.replace('.', "").to_ascii_lowercase() {
+        "am" => Some(0),
+        "pm" => Some(12),
+        "a" if follows_clock => Some(0),
+        "p" if follows_clock => Some(12),
+        _ => None,
+    }
+}
+
+/// The hour of a time such as `17:05:00+09:00`, `5:05 p.m.` or `5 PM America/Lima`.
+fn clock_hour(time: &str) -> Option<i8> {
+    let after_hour = time.trim_start_matches(|letter: char| letter.is_ascii_digit());
+    let hour = small(&time[..time.len() - after_hour.len()])?;
+    let has_minutes = after_hour.starts_with(':');
+    if has_minutes {
+        after_hour.get(1..3).and_then(small).filter(|minute| (0..60).contains(minute))?;
+    }
+    // A zone's name is one word, so that `America/Lima` is no morning.
+    let words = after_hour.split(|letter: char| !letter.is_alphabetic() && !"/_.".contains(letter));
+    let mut words = words.filter(|word| word.contains(char::is_alphabetic));
+    let first = words.next().unwrap_or_default();
+    let half = half_of_day(first, true).or_else(|| words.find_map(|word| half_of_day(word, false)));
+    let hour = match half {
+        Some(half) if (1..=12).contains(&hour) => hour % 12 + half,
+        // A word in another script may well say which half of the day it is.
+        None if has_minutes && hour < 24 && first.is_ascii() => hour,
+        _ => return None,
+    };
+    Some(hour as i8)
+}
+
+/// Of what follows a date.
 fn hour(time: &str) -> Option<i8> {
-    if time.is_empty() {
+    // A date in digits alone becomes a float in a column that has gaps.
+    if time.is_empty() || time == ".0" {
         return Some(0);
     }
-    let (hour, rest) = time.strip_prefix(['T', ' ', ','])?.trim_start().split_once(':')?;
-    let (hour, rest) = (small(hour)? as i8, rest.to_ascii_lowercase());
-    rest.get(..2).and_then(small).filter(|&minute| minute < 60)?;
-    match (rest.contains("am"), rest.contains("pm")) {
-        (false, false) => (0..24).contains(&hour).then_some(hour),
-        (_, is_late) => (1..=12).contains(&hour).then(|| hour % 12 + if is_late { 12 } else { 0 }),
-    }
+    let clock = time.strip_prefix(['T', ' ', ','])?.trim_start();
+    let digits = clock.bytes().take_while(u8::is_ascii_digit).count();
+    // ISO 8601 may leave out the colons, and the minutes too.
+    let is_compact =
+        time.starts_with('T') && [2, 4, 6].contains(&digits) && !clock[digits..].starts_with([':', ' ']);
+    if is_compact { clock[..2].parse().ok().filter(|&hour| hour < 24) } else { clock_hour(clock) }
+}
+
+/// Of a time that has no date.
+pub(crate) fn hour_of_day(cell: &[u8]) -> Option<i64> {
+    clock_hour(str::from_utf8(cell).ok()?.trim()).map(i64::from)
 }
 
 impl Moment {
@@ -180,6 +219,31 @@ mod tests {
                 "{date}{time}"
             );
         }
+    }
+
+    #[test]
+    fn the_hour_is_that_of_the_clock_whatever_follows_it() {
+        let times = [
+            (" 5:05:00 p.m.", 17),
+            (" 5:05\u{202f}PM", 17),
+            (" 5:05 p. m.", 17),
+            (" 5:05:00.25pm EST", 17),
+            (" 5 PM", 17),
+            (" 12:05 a.m. America/Lima", 0),
+            (" 12:05 America/New_York", 12),
+            ("T17:05+01:00[Europe/Amsterdam]", 17),
+            (" 5:05 PMST", 5),
+            ("T170500Z", 17),
+            ("T17", 17),
+        ];
+        for (time, hour) in times {
+            let moment = Moment::parse(format!("2024-03-31{time}").as_bytes(), None).unwrap();
+            assert_eq!(moment.part(DatePart::Hour), hour, "{time}");
+        }
+        for time in [" 17:05 PM", " 5:05 下午", " 5", "T25", " 5:65"] {
+            assert!(Moment::parse(format!("2024-03-31{time}").as_bytes(), None).is_err(), "{time}");
+        }
+        assert_eq!(hour_of_day(b"5:05 pm"), Some(17));
     }
 
     #[test]

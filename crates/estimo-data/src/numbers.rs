@@ -2,7 +2,7 @@
 
 use estimo_error::{Error, Result, quoted};
 
-use crate::{MISSING_INTEGER, Span};
+use crate::{MISSING_INTEGER, Numeral, Span};
 
 /// How a file writes its numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -10,6 +10,8 @@ pub enum Decimal {
     /// A point is the decimal mark, and so is a comma wherever it cannot separate thousands.
     #[default]
     Unstated,
+    /// As that, in a format with typed numbers, where `7.000` is a decimal of three places.
+    Typed,
     /// As that, but the file's other numbers show that a doubtful comma separates thousands.
     LikelyPoint,
     /// As that, but the file gives reason to doubt a point before three digits too.
@@ -19,6 +21,11 @@ pub enum Decimal {
 }
 
 impl Decimal {
+    /// Whether neither the spec nor the start of the file has said anything of it.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Unstated | Self::Typed)
+    }
+
     /// Whether a number that is spelled as programs do it means what it does to them.
     pub fn trusts_points(self) -> bool {
         !matches!(self, Self::Comma | Self::Doubtful)
@@ -48,18 +55,18 @@ pub fn short_digits(text: &[u8], cell: Span) -> Option<u32> {
     are_digits.then_some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32)
 }
 
-/// A finite number, or NaN for a missing one.
-pub fn parse_float(cell: &[u8], decimal: Decimal) -> Result<f32> {
+/// A number within the range of a 32-bit float, in full precision, or NaN for a missing one.
+pub fn parse_float(cell: &[u8], decimal: Decimal) -> Result<f64> {
     let cell = cell.trim_ascii();
-    let plain = fast_float2::parse::<f32, _>(cell).ok().filter(|_| decimal.trusts_points());
+    let plain = fast_float2::parse::<f64, _>(cell).ok().filter(|_| decimal.trusts_points());
     let number = match plain {
         Some(number) => number,
-        None if is_missing(cell) => f32::NAN,
+        None if is_missing(cell) => f64::NAN,
         None if cell.eq_ignore_ascii_case(b"true") => 1.0,
         None if cell.eq_ignore_ascii_case(b"false") => 0.0,
         None => fast_float2::parse(plain_spelling(cell, decimal)?).map_err(|_| not_a_number(cell))?,
     };
-    if number.is_infinite() {
+    if (number as f32).is_infinite() {
         return Err(Error::data(format!("{} is not a finite 32-bit number", quoted(cell))));
     }
     Ok(number)
@@ -95,7 +102,10 @@ const SETTLE: &str = "set `input.decimal` to \".\" or \",\" to say which is the 
 
 fn plain_spelling(cell: &[u8], decimal: Decimal) -> Result<String> {
     match (decimal, readings(cell)) {
-        (Decimal::Unstated | Decimal::Doubtful, [Some(point), Some(comma)]) if point != comma => {
+        (Decimal::Typed, [Some(number), _]) if !cell.contains(&b',') => Ok(number),
+        (Decimal::Unstated | Decimal::Typed | Decimal::Doubtful, [Some(point), Some(comma)])
+            if point != comma =>
+        {
             Err(Error::data(format!("{} could be {point} or {comma}", quoted(cell))).with_hint(SETTLE))
         }
         (Decimal::Comma, [_, Some(number)]) => Ok(number),
@@ -130,9 +140,47 @@ pub fn parse_whole(cell: &[u8], decimal: Decimal) -> Result<i64> {
         Err(_) => {
             let plain = plain_spelling(cell, decimal)
                 .map_err(|cause| if cause.hint().is_some() { cause } else { wrong() })?;
+            if plain.contains(['e', 'E']) {
+                return whole_with_exponent(&plain).unwrap_or_else(|| Err(wrong()));
+            }
             let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
             whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0')).ok_or_else(wrong)
         }
+    }
+}
+
+fn rounded(shown: &str) -> Error {
+    Error::data(format!(
+        "{} has too few digits for an id of its size, so it may have been rounded",
+        quoted(shown)
+    ))
+    .with_hint("keep ids as integers or as text; in pandas, the type `Int64` holds gaps too")
+}
+
+/// R writes 100000 as `1e+05`, and Spark a large double as `9.00000001E8`. `None` if the number is not whole.
+fn whole_with_exponent(text: &str) -> Option<Result<i64>> {
+    let numeral = Numeral::parse(text.as_bytes())?;
+    let whole: i64 = numeral.plain().parse().ok()?;
+    // Excel cuts a number of twelve digits or more down to six, as in `1.23457E+11`.
+    let is_cut =
+        text.contains("E+") && whole.unsigned_abs() >= 100_000_000_000 && !numeral.shows_all_digits();
+    let is_exact = whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS && !is_cut;
+    Some(if is_exact { Ok(whole) } else { Err(rounded(text)) })
+}
+
+/// Past it, one float stands for several integers.
+pub const LARGEST_EXACT_FLOAT32: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
+
+/// The integer that a 32-bit float stands for.
+pub fn whole_of_float32(number: f32) -> Result<i64> {
+    if number.is_nan() {
+        Ok(MISSING_INTEGER)
+    } else if number.fract() != 0.0 {
+        Err(Error::data(format!("`{number}` is not a whole number")))
+    } else if number.abs() > LARGEST_EXACT_FLOAT32 {
+        Err(rounded(&number.to_string()).at("as a 32-bit float"))
+    } else {
+        Ok(number as i64)
     }
 }
 
@@ -188,8 +236,22 @@ mod tests {
         assert_eq!(parse_integer(b"9007199254740993.0").unwrap(), 9_007_199_254_740_993);
         assert_eq!(parse_integer(b"9,007,199,254,740,993").unwrap(), 9_007_199_254_740_993);
         assert_eq!(parse_whole(b"1.000", Decimal::Comma).unwrap(), 1000);
-        for cell in ["1.5", "1.000", "9223372036854775808", "1e3"] {
+        for cell in ["1.5", "1.000", "9223372036854775808", "1.5e0"] {
             assert!(parse_integer(cell.as_bytes()).is_err(), "{cell}");
         }
+        assert_eq!(parse_whole(b"7.000", Decimal::Typed).unwrap(), 7);
+        assert!(parse_whole(b"7,000", Decimal::Typed).is_err());
+    }
+
+    #[test]
+    fn an_id_that_was_a_float_is_taken_unless_it_may_be_rounded() {
+        for (cell, id) in [("1e+05", 100_000), ("9.00000001E8", 900_000_001), ("1e+12", 1_000_000_000_000)] {
+            assert_eq!(parse_integer(cell.as_bytes()).unwrap(), id);
+        }
+        for cell in ["1.23457E+11", "1.152921504606847e+18"] {
+            assert!(parse_integer(cell.as_bytes()).unwrap_err().to_string().contains("rounded"), "{cell}");
+        }
+        assert_eq!(whole_of_float32(16_777_215.0).unwrap(), 16_777_215);
+        assert!(whole_of_float32(900_000_001_i32 as f32).unwrap_err().to_string().contains("rounded"));
     }
 }

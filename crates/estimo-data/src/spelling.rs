@@ -2,8 +2,9 @@
 
 use estimo_error::Result;
 
+use crate::dates::hour_of_day;
 use crate::numbers::{Decimal, is_missing, parse_float, parse_whole, readings};
-use crate::{DateOrder, Field, Kind, Moment};
+use crate::{DateOrder, DatePart, Field, Kind, Moment};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Spelling {
@@ -14,19 +15,19 @@ pub struct Spelling {
 impl Spelling {
     /// For a format whose numbers always have points.
     pub(crate) fn for_programs(self) -> Self {
-        Self { decimal: Decimal::Unstated, ..self }
+        Self { decimal: Decimal::Typed, ..self }
     }
 
     /// A finite number, or NaN for a missing one.
     pub fn float(self, cell: &[u8]) -> Result<f32> {
-        parse_float(cell, self.decimal)
+        parse_float(cell, self.decimal).map(|number| number as f32)
     }
 
-    /// As [`Self::float`], but in full precision if the number is spelled plainly.
+    /// As [`Self::float`], but in full precision. A number that is spelled plainly may be of any size.
     pub fn double(self, cell: &[u8]) -> Result<f64> {
         let plain = fast_float2::parse(cell.trim_ascii()).ok();
         let plain = plain.filter(|number: &f64| number.is_finite() && self.decimal.trusts_points());
-        plain.map_or_else(|| self.float(cell).map(f64::from), Ok)
+        plain.map_or_else(|| parse_float(cell, self.decimal), Ok)
     }
 
     pub fn integer(self, cell: &[u8]) -> Result<i64> {
@@ -38,6 +39,15 @@ impl Spelling {
         let cell = cell.trim_ascii();
         let is_missing = is_missing(cell) || cell.eq_ignore_ascii_case(b"NaT");
         (!is_missing).then(|| Moment::parse(cell, self.date_order)).transpose()
+    }
+
+    /// `None` for a missing one. A time of day has an hour without having a date.
+    pub(crate) fn date_part(self, cell: &[u8], part: DatePart) -> Result<Option<i64>> {
+        match self.date(cell) {
+            Ok(moment) => Ok(moment.map(|moment| moment.part(part))),
+            Err(cause) if part == DatePart::Hour => hour_of_day(cell).map(Some).ok_or(cause),
+            Err(cause) => Err(cause),
+        }
     }
 }
 

@@ -57,6 +57,12 @@ fn number(value: f32) -> Value {
     value.to_string().parse().unwrap_or_default()
 }
 
+/// One that has just 32 bits may come from a file of such floats.
+fn read_number(value: f64) -> Value {
+    let is_narrow = f64::from(value as f32) == value && value.fract() != 0.0;
+    if is_narrow { number(value as f32) } else { value.to_string().parse().unwrap_or_default() }
+}
+
 fn parsed(batch: &Batch, column: &Column, row: usize, trim: bool) -> Value {
     let value = |at: usize| match &column.values {
         Values::Text(spans) => {
@@ -67,7 +73,7 @@ fn parsed(batch: &Batch, column: &Column, row: usize, trim: bool) -> Value {
             )
         }
         Values::Integers(integers) => json!(Some(integers[at]).filter(|&integer| integer != MISSING_INTEGER)),
-        Values::Floats(floats) => number(floats[at]),
+        Values::Floats(floats) => read_number(floats[at]),
     };
     if column.offsets.is_some() { column.range(row).map(value).collect() } else { value(row) }
 }

@@ -8,10 +8,12 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, GenericStringArray, OffsetSizeTrait};
 use arrow_schema::{DataType, TimeUnit};
-use jiff::Timestamp;
+use jiff::civil::{DateTime, Time, date};
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::MISSING_INTEGER;
+use crate::numbers::LARGEST_EXACT_FLOAT32;
 
 /// Calls a generic function for the array's type, if that is one of these.
 macro_rules! by_type {
@@ -43,7 +45,7 @@ pub fn is_readable(dtype: &DataType) -> bool {
     use DataType::*;
     match dtype {
         Dictionary(_, values) => item_type(values).is_none() && is_readable(values),
-        Null | Boolean | Date32 | Date64 | Timestamp(..) | FixedSizeBinary(_) => true,
+        Null | Boolean | Date32 | Date64 | Timestamp(..) | Time32(_) | Time64(_) | FixedSizeBinary(_) => true,
         Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => true,
         _ => dtype.is_numeric() || item_type(dtype).is_some_and(is_readable),
     }
@@ -91,18 +93,36 @@ fn put<T: ArrowPrimitiveType, const N: usize>(
     true
 }
 
-/// Appends the bytes of 32-bit floats, if the array has numbers.
+/// Appends the bytes of 32-bit floats, if that is what the array has.
 pub fn floats(array: &dyn Array, places: Range<usize>, out: &mut Vec<u8>) -> bool {
-    let missing = f32::NAN.to_ne_bytes();
-    match array.data_type() {
-        DataType::Float32 => put(array.as_primitive::<Float32Type>(), places, missing, out, f32::to_ne_bytes),
-        DataType::Float64 => put(array.as_primitive::<Float64Type>(), places, missing, out, |value| {
-            (value as f32).to_ne_bytes()
-        }),
-        _ => {
-            by_integer_type!(array, values => put(values, places, missing, out, |value| (value as f32).to_ne_bytes()), false)
+    let Some(floats) = array.as_primitive_opt::<Float32Type>() else { return false };
+    put(floats, places, f32::NAN.to_ne_bytes(), out, f32::to_ne_bytes)
+}
+
+/// As [`floats`], but only if one is so large that it stands for several integers.
+pub fn large_floats(array: &dyn Array, places: Range<usize>, out: &mut Vec<u8>) -> bool {
+    let Some(all) = array.as_primitive_opt::<Float32Type>() else { return false };
+    all.values()[places.clone()].iter().any(|float| float.abs() > LARGEST_EXACT_FLOAT32)
+        && floats(array, places, out)
+}
+
+/// Fills `out`, if the array has doubles or integers. A null is NaN.
+pub fn doubles(array: &dyn Array, places: Range<usize>, out: &mut Vec<f64>) -> bool {
+    out.clear();
+    match array.as_primitive_opt::<Float64Type>() {
+        Some(doubles) => out.extend(&doubles.values()[places.clone()]),
+        None => by_integer_type!(
+            array,
+            integers => out.extend(integers.values()[places.clone()].iter().map(|&integer| integer as f64)),
+            return false
+        ),
+    }
+    if let Some(nulls) = array.nulls() {
+        for at in (!&nulls.inner().slice(places.start, places.len())).set_indices() {
+            out[at] = f64::NAN;
         }
     }
+    true
 }
 
 /// Appends the bytes of 64-bit integers, if the array has ones that fit.
@@ -185,23 +205,46 @@ fn float<'a, T: std::fmt::Debug + Into<f64> + Copy>(value: impl Fn(usize) -> T +
     Box::new(move |at, out| drop((!value(at).into().is_nan()).then(|| write!(out, "{:?}", value(at)))))
 }
 
-/// Counts of `unit` nanoseconds since 1970, as a clock in the zone showed them.
+fn duration(count: i64, unit: &TimeUnit) -> SignedDuration {
+    match unit {
+        TimeUnit::Second => SignedDuration::from_secs(count),
+        TimeUnit::Millisecond => SignedDuration::from_millis(count),
+        TimeUnit::Microsecond => SignedDuration::from_micros(count),
+        TimeUnit::Nanosecond => SignedDuration::from_nanos(count),
+    }
+}
+
+/// What a clock in the zone showed so long after the start of 1970.
+fn local_time(elapsed: SignedDuration, zone: &TimeZone) -> Option<DateTime> {
+    // An instant stops a day short of the end of 9999, which is the usual date for "never".
+    let instant = Timestamp::from_duration(elapsed).unwrap_or(Timestamp::MAX);
+    let offset = SignedDuration::from_secs(zone.to_offset(instant).seconds().into());
+    date(1970, 1, 1).at(0, 0, 0, 0).checked_add(elapsed.checked_add(offset)?).ok()
+}
+
 fn moments<'a>(
-    count: impl Fn(usize) -> i64 + 'a,
-    unit: i128,
+    elapsed: impl Fn(usize) -> SignedDuration + 'a,
     zone: Option<&str>,
-    has_time: bool,
+    format: &'static str,
 ) -> Speller<'a> {
     let known = |name: &str| {
         jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| name.to_owned())
     };
     let zone = zone.filter(|&name| name != "UTC").map_or(Ok(TimeZone::UTC), known);
-    shown(move |at| match (Timestamp::from_nanosecond(i128::from(count(at)) * unit), &zone) {
-        (Ok(moment), Ok(zone)) => {
-            zone.to_datetime(moment).strftime(if has_time { "%F %T%.f" } else { "%F" }).to_string()
+    shown(move |at| match zone.as_ref().map(|zone| local_time(elapsed(at), zone)) {
+        Ok(Some(time)) => time.strftime(format).to_string(),
+        Ok(None) => format!("a time out of range: {} seconds since 1970", elapsed(at).as_secs()),
+        Err(name) => {
+            format!("a time in the unknown zone {name}: {} seconds since 1970", elapsed(at).as_secs())
         }
-        (Ok(moment), Err(name)) => format!("a time in the unknown zone {name}: {moment}"),
-        (Err(_), _) => format!("a time out of range: {}", count(at)),
+    })
+}
+
+/// As Python writes a time of day: with six places, or with none.
+fn times_of_day<'a>(count: impl Fn(usize) -> i64 + 'a, unit: &'a TimeUnit) -> Speller<'a> {
+    shown(move |at| {
+        let time = Time::midnight().wrapping_add(duration(count(at), unit));
+        time.strftime(if time.subsec_nanosecond() == 0 { "%T" } else { "%T%.6f" }).to_string()
     })
 }
 
@@ -220,21 +263,34 @@ fn speller(array: &dyn Array) -> Speller<'_> {
         DataType::Float32 => float(|at| array.as_primitive::<Float32Type>().value(at)),
         DataType::Float64 => float(|at| array.as_primitive::<Float64Type>().value(at)),
         DataType::Date32 => {
-            moments(|at| array.as_primitive::<Date32Type>().value(at).into(), 86_400_000_000_000, None, false)
+            let days = array.as_primitive::<Date32Type>().values();
+            moments(|at| SignedDuration::from_hours(24 * i64::from(days[at])), None, "%F")
         }
-        DataType::Date64 => {
-            moments(|at| array.as_primitive::<Date64Type>().value(at), 1_000_000, None, false)
-        }
+        DataType::Date64 => moments(
+            |at| SignedDuration::from_millis(array.as_primitive::<Date64Type>().value(at)),
+            None,
+            "%F",
+        ),
         DataType::Timestamp(unit, zone) => {
-            let (counts, unit) = match unit {
-                TimeUnit::Second => (array.as_primitive::<TimestampSecondType>().values(), 1_000_000_000),
-                TimeUnit::Millisecond => {
-                    (array.as_primitive::<TimestampMillisecondType>().values(), 1_000_000)
-                }
-                TimeUnit::Microsecond => (array.as_primitive::<TimestampMicrosecondType>().values(), 1_000),
-                TimeUnit::Nanosecond => (array.as_primitive::<TimestampNanosecondType>().values(), 1),
+            let counts = match unit {
+                TimeUnit::Second => array.as_primitive::<TimestampSecondType>().values(),
+                TimeUnit::Millisecond => array.as_primitive::<TimestampMillisecondType>().values(),
+                TimeUnit::Microsecond => array.as_primitive::<TimestampMicrosecondType>().values(),
+                TimeUnit::Nanosecond => array.as_primitive::<TimestampNanosecondType>().values(),
             };
-            moments(|at| counts[at], unit, zone.as_deref(), true)
+            moments(|at| duration(counts[at], unit), zone.as_deref(), "%F %T%.f")
+        }
+        DataType::Time32(unit @ TimeUnit::Second) => {
+            times_of_day(|at| array.as_primitive::<Time32SecondType>().value(at).into(), unit)
+        }
+        DataType::Time32(unit) => {
+            times_of_day(|at| array.as_primitive::<Time32MillisecondType>().value(at).into(), unit)
+        }
+        DataType::Time64(unit @ TimeUnit::Microsecond) => {
+            times_of_day(|at| array.as_primitive::<Time64MicrosecondType>().value(at), unit)
+        }
+        DataType::Time64(unit) => {
+            times_of_day(|at| array.as_primitive::<Time64NanosecondType>().value(at), unit)
         }
         DataType::Dictionary(..) => {
             let dictionary = array.as_any_dictionary();

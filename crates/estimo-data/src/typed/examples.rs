@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Given, wanted_fields};
 use crate::cutter::Cut;
 use crate::names::{MOST_FIELDS, Names};
+use crate::numbers::whole_of_float32;
 use crate::{Batch, Column, Field, Kind, MISSING_INTEGER, Rejects, Schema, Slips, Span, Spelling, Values};
 
 /// The features of one file.
@@ -211,9 +212,9 @@ fn singles(features: &[Feature], field: &Field, scratch: &Scratch) -> Option<Val
         |mut bytes: &[u8]| wire::varint(&mut bytes).ok().filter(|_| bytes.is_empty()).map(|bits| bits as i64);
     match field.kind {
         _ if field.split.is_some() => None,
-        Kind::Float if field.is_number() => all(features, f32::NAN, |dtype, bytes| match dtype {
-            DataType::Float => bytes.try_into().ok().map(f32::from_le_bytes),
-            DataType::Int64 => integer(bytes).map(|integer| integer as f32),
+        Kind::Float if field.is_number() => all(features, f64::NAN, |dtype, bytes| match dtype {
+            DataType::Float => bytes.try_into().ok().map(f32::from_le_bytes).map(f64::from),
+            DataType::Int64 => integer(bytes).map(|integer| integer as f64),
             _ => None,
         })
         .map(Values::Floats),
@@ -302,12 +303,25 @@ impl Builder {
     ) -> Result<()> {
         match (&mut self.values, feature.dtype) {
             (Values::Text(spans), DataType::String) => feature.texts(|text| spans.push(scratch.span(text))),
-            (Values::Floats(floats), DataType::Float) => feature.floats(floats),
+            (Values::Floats(floats), DataType::Float) => {
+                scratch.floats.clear();
+                let read = feature.floats(&mut scratch.floats);
+                floats.extend(scratch.floats.iter().map(|&float| f64::from(float)));
+                read
+            }
+            (Values::Integers(integers), DataType::Float) => {
+                scratch.floats.clear();
+                feature.floats(&mut scratch.floats).map_err(malformed)?;
+                for &float in &scratch.floats {
+                    integers.push(whole_of_float32(float)?);
+                }
+                Ok(())
+            }
             (Values::Integers(integers), DataType::Int64) => feature.integers(integers),
             (Values::Floats(floats), DataType::Int64) => {
                 scratch.integers.clear();
                 let read = feature.integers(&mut scratch.integers);
-                floats.extend(scratch.integers.iter().map(|&integer| integer as f32));
+                floats.extend(scratch.integers.iter().map(|&integer| integer as f64));
                 read
             }
             _ => return self.push_other(feature, field, spelling, scratch),
@@ -333,16 +347,10 @@ impl Builder {
             let pushed = match &mut self.values {
                 Values::Floats(floats) => parts
                     .iter()
-                    .try_for_each(|part| spelling.float(part.as_bytes()).map(|float| floats.push(float))),
+                    .try_for_each(|part| spelling.double(part.as_bytes()).map(|float| floats.push(float))),
                 Values::Integers(integers) => parts.iter().try_for_each(|part| {
                     spelling.integer(part.as_bytes()).map(|integer| integers.push(integer))
                 }),
-                Values::Text(_) if field.kind == Kind::Text => {
-                    let found =
-                        if feature.dtype == DataType::Float { "a float list" } else { "an int64 list" };
-                    Err(Error::data(format!("the feature is {found}, but its column takes bytes"))
-                        .with_hint("give the column `dtype: int64`, or write the feature as bytes"))
-                }
                 Values::Text(spans) => {
                     spans.push(span);
                     Ok(())

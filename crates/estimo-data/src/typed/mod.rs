@@ -8,15 +8,17 @@ mod examples;
 mod packed;
 mod parquet;
 mod table;
+mod timestamps;
 
 use estimo_error::Error;
 pub(crate) use examples::Features;
-pub(crate) use packed::Columns;
+pub(crate) use packed::{Columns, without_appendix};
 pub(crate) use parquet::{ParquetFile, Stripe};
 pub(crate) use table::Slice;
 pub use table::{Batches, Table};
 
 use crate::cells::Cells;
+use crate::numbers::whole_of_float32;
 use crate::{Column, Field, Kind, MISSING_INTEGER, Rejects, Schema, Span, Spelling, Values};
 
 /// The schema's fields and then, if it wants them, all of the file's.
@@ -53,8 +55,9 @@ impl Given {
         if field.split.is_none() && column.offsets.is_some() {
             column = Column { values: singles(&column, rows, field, text, rejects), offsets: None };
         }
-        if column.floats().iter().fold(false, |any, value| any | value.is_infinite()) {
-            for (at, _) in column.floats().iter().enumerate().filter(|(_, value)| value.is_infinite()) {
+        let overflows = |value: f64| (value as f32).is_infinite();
+        if column.floats().iter().fold(false, |any, &value| any | overflows(value)) {
+            for (at, _) in column.floats().iter().enumerate().filter(|(_, value)| overflows(**value)) {
                 rejects.reject(
                     column.row_of(at),
                     Some(&field.name),
@@ -66,9 +69,22 @@ impl Given {
             Values::Text(spans) => {
                 Cells { spans, offsets: column.offsets }.into_column(text, field, spelling, rejects)
             }
+            Values::Floats(_) if field.kind == Kind::Integer => wholes(column, field, rejects),
             _ => column,
         }
     }
+}
+
+/// From 32-bit floats to the integers that they stand for.
+fn wholes(column: Column, field: &Field, rejects: &mut Rejects) -> Column {
+    let mut integers = vec![MISSING_INTEGER; column.floats().len()];
+    for (at, &float) in column.floats().iter().enumerate() {
+        match whole_of_float32(float as f32) {
+            Ok(integer) => integers[at] = integer,
+            Err(cause) => rejects.reject(column.row_of(at), Some(&field.name), cause),
+        }
+    }
+    Column { values: Values::Integers(integers), ..column }
 }
 
 /// From lists to one value in each row.
@@ -79,7 +95,7 @@ fn singles(column: &Column, rows: usize, field: &Field, text: &mut Vec<u8>, reje
     let mut values = match &column.values {
         Values::Text(spans) => Values::Text(firsts(column, rows, spans, Span::default())),
         Values::Integers(integers) => Values::Integers(firsts(column, rows, integers, MISSING_INTEGER)),
-        Values::Floats(floats) => Values::Floats(firsts(column, rows, floats, f32::NAN)),
+        Values::Floats(floats) => Values::Floats(firsts(column, rows, floats, f64::NAN)),
     };
     for row in (0..rows).filter(|&row| column.range(row).len() > 1) {
         if let (Kind::Any, Values::Text(spans)) = (field.kind, &mut values) {

@@ -1,7 +1,10 @@
 //! A chunk of Arrow's columns as bytes, which can wait in a spool and are quick to make a batch of.
 //!
 //! Each field has a [`Heading`], the ends of its rows if they are lists, and its values. Text is its lengths, and then
-//! its bytes. The form is never stored.
+//! its bytes. Numbers have 32 bits there. An appendix has those fields again whose numbers need 64, each after the
+//! place of its heading, and the chunk ends with the place of the appendix.
+//!
+//! The form is never stored, but a trainer's state has a hash of what [`without_appendix`] gives.
 
 use std::ops::Range;
 
@@ -47,6 +50,8 @@ pub struct Packer {
     ends: Vec<u32>,
     lengths: Vec<u32>,
     text: Vec<u8>,
+    doubles: Vec<f64>,
+    appendix: Vec<u8>,
 }
 
 impl Packer {
@@ -67,11 +72,16 @@ impl Packer {
         let takes_numbers = field.is_number() && (is_list || field.split.is_none());
         let form = match field.kind {
             Kind::Float if takes_numbers && arrow::floats(&*values, places.clone(), out) => FLOATS,
+            Kind::Float if takes_numbers && arrow::doubles(&*values, places.clone(), &mut self.doubles) => {
+                self.pack_doubles(start, out)
+            }
+            // Their text would not show that they had only 32 bits.
+            Kind::Integer if takes_numbers && arrow::large_floats(&*values, places.clone(), out) => FLOATS,
             Kind::Integer if takes_numbers && arrow::integers(&*values, places.clone(), out) => INTEGERS,
             _ if arrow::short_texts(&*values, places.clone(), &mut self.text, out) => SHORT_TEXT,
             _ => self.pack_text(&*values, places.clone(), out),
         };
-        if out.len() > LARGEST_CHUNK {
+        if out.len() + self.appendix.len() > LARGEST_CHUNK {
             return Err(Error::data("512 of its rows are over the limit of 1 GiB"));
         }
         let is_numeric = values.data_type().is_numeric().into();
@@ -79,6 +89,23 @@ impl Packer {
             Heading { count: places.len() as u32, form, is_list: is_list.into(), is_numeric, padding: 0 };
         out[start..][..size_of::<Heading>()].copy_from_slice(bytemuck::bytes_of(&heading));
         Ok(())
+    }
+
+    /// Ends a chunk, after its last field.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        let place = out.len();
+        out.append(&mut self.appendix);
+        out.extend(place.to_ne_bytes());
+    }
+
+    fn pack_doubles(&mut self, heading_place: usize, out: &mut Vec<u8>) -> u8 {
+        out.extend(self.doubles.iter().flat_map(|&value| (value as f32).to_ne_bytes()));
+        let fits = |value: f64| (f64::from(value as f32) == value) | value.is_nan();
+        if !self.doubles.iter().fold(true, |all, &value| all & fits(value)) {
+            self.appendix.extend(heading_place.to_ne_bytes());
+            self.appendix.extend(bytemuck::cast_slice(&self.doubles));
+        }
+        FLOATS
     }
 
     fn pack_text(&mut self, values: &dyn Array, places: Range<usize>, out: &mut Vec<u8>) -> u8 {
@@ -95,9 +122,15 @@ impl Packer {
     }
 }
 
+pub fn without_appendix(chunk: &[u8]) -> &[u8] {
+    &chunk[..chunk.last_chunk().map_or(0, |&place| usize::from_ne_bytes(place))]
+}
+
 struct Unpacker<'a> {
     bytes: &'a [u8],
     at: usize,
+    /// What is left of it.
+    appendix: &'a [u8],
 }
 
 impl<'a> Unpacker<'a> {
@@ -121,11 +154,22 @@ impl<'a> Unpacker<'a> {
         Values::Text(spans)
     }
 
+    fn floats(&mut self, heading_place: usize, count: usize) -> Vec<f64> {
+        let (floats, _) = self.take(count * size_of::<f32>()).as_chunks();
+        let Some(rest) = self.appendix.strip_prefix(&heading_place.to_ne_bytes()) else {
+            return floats.iter().map(|&bytes| f32::from_ne_bytes(bytes).into()).collect();
+        };
+        let (doubles, rest) = rest.split_at(count * size_of::<f64>());
+        self.appendix = rest;
+        bytemuck::pod_collect_to_vec(doubles)
+    }
+
     fn next(&mut self, rows: usize) -> Given {
+        let heading_place = self.at;
         let heading: Heading = bytemuck::pod_read_unaligned(self.take(size_of::<Heading>()));
         let (offsets, count) = ((heading.is_list > 0).then(|| self.values(rows + 1)), heading.count as usize);
         let values = match heading.form {
-            FLOATS => Values::Floats(self.values(count)),
+            FLOATS => Values::Floats(self.floats(heading_place, count)),
             INTEGERS => Values::Integers(self.values(count)),
             SHORT_TEXT => {
                 let lengths = self.take(count);
@@ -177,7 +221,8 @@ impl Columns {
         spelling: Spelling,
         mut rejects: Rejects,
     ) -> (Batch, Rejects) {
-        let mut unpacker = Unpacker { bytes: &text, at: 0 };
+        let appendix = &text[without_appendix(&text).len()..text.len() - size_of::<usize>()];
+        let mut unpacker = Unpacker { bytes: &text, at: 0, appendix };
         let given: Vec<Given> = self.fields.iter().map(|_| unpacker.next(rows)).collect();
         let columns = given.into_iter().zip(&self.fields);
         let columns = columns

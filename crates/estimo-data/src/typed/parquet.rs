@@ -22,6 +22,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::packed::{Columns, Packer};
+use super::timestamps::with_true_timestamps;
 use crate::cutter::Cut;
 use crate::source::{Source, name_of, read_error};
 use crate::spool::spool_error;
@@ -148,8 +149,11 @@ impl ParquetFile {
             )
         };
         let bytes = Shared { place: Arc::new(place), length, offset: 0 };
-        let about =
-            decoded(&name, || ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()).map(with_views))?;
+        let about = decoded(&name, || {
+            ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new())
+                .map(with_views)
+                .and_then(with_true_timestamps)
+        })?;
         let (columns, positions) =
             Columns::bind(about.schema(), schema, "the file").map_err(|cause| cause.at(&name))?;
         let fields = &columns.fields;
@@ -264,6 +268,7 @@ impl Stripe {
                 .pack(batch.column(*column), rows.clone(), field, out)
                 .map_err(|cause| cause.at(name))?;
         }
+        self.packer.finish(out);
         let cut = Cut {
             offset: 0,
             length: out.len(),

@@ -142,6 +142,7 @@ impl Slice {
         for (field, &at) in columns.fields.iter().zip(positions) {
             packer.pack(batch.column(at), self.rows.clone(), field, &mut bytes)?;
         }
+        packer.finish(&mut bytes);
         Ok(Chunk { origin: Arc::clone(origin), cut: self.cut, bytes, kept: None })
     }
 }

@@ -154,7 +154,9 @@ impl Rows {
                     Values::Floats(_) if !is_open && range.len() != unit => {
                         column.floats.extend(std::iter::repeat_n(f32::NAN, unit))
                     }
-                    Values::Floats(floats) => column.floats.extend(floats[range].iter().copied()),
+                    Values::Floats(floats) => {
+                        column.floats.extend(floats[range].iter().map(|&float| float as f32))
+                    }
                     Values::Integers(integers) => column.integers.extend(integers[range].iter().copied()),
                     Values::Text(spans) => {
                         column.texts.extend(spans[range].iter().map(|span| Text::new(span.of(&batch.text))))

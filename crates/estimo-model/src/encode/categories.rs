@@ -258,7 +258,9 @@ impl IdRule {
                         }
                         _ if given.iter().any(|weight| weight.is_nan()) => "a weight is missing".to_owned(),
                         _ => {
-                            weights[range].copy_from_slice(given);
+                            for (weight, &given) in weights[range].iter_mut().zip(given) {
+                                *weight = given as f32;
+                            }
                             continue;
                         }
                     };

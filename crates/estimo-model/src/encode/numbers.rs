@@ -44,14 +44,18 @@ impl NumberReader {
         let Number { field, width, default, log1p, normalize, .. } = &self.number;
         let (column, width) = (&batch.columns[self.field], *width);
         let mut values = match column.offsets {
-            None => column.floats().to_vec(),
+            None => column.floats().iter().map(|&value| value as f32).collect(),
             Some(_) => {
                 let mut values = vec![f32::NAN; batch.rows * width];
                 for (row, out) in values.chunks_exact_mut(width).enumerate() {
                     match &column.floats()[column.range(row)] {
                         [] => {}
                         [missing] if missing.is_nan() => {}
-                        given if given.len() == width => out.copy_from_slice(given),
+                        given if given.len() == width => {
+                            for (out, &value) in out.iter_mut().zip(given) {
+                                *out = value as f32;
+                            }
+                        }
                         given => {
                             let cause = format!("it has {} values, but its shape takes {width}", given.len());
                             rejects.reject(row, Some(field), Error::data(cause));

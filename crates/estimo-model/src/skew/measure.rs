@@ -70,7 +70,8 @@ impl Watch {
             numbers.extend(
                 usable(batch, rejects)
                     .flat_map(|row| &column.floats()[column.range(row)])
-                    .filter(|number| !number.is_nan()),
+                    .filter(|number| !number.is_nan())
+                    .map(|&number| number as f32),
             );
         }
         let (last, tail) = (numbers.len().checked_sub(1)?, (numbers.len() as f64 * TAIL) as usize);

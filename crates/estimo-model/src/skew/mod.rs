@@ -209,8 +209,9 @@ impl Watch {
             if let Some((column, [low, high])) =
                 self.numbers.map(|at| &batch.columns[at]).zip(self.usual.range)
             {
-                for number in column.floats()[column.range(row)].iter().filter(|number| !number.is_nan()) {
-                    seen.outside.count(!(low..=high).contains(number), || number.to_string());
+                let numbers = column.floats()[column.range(row)].iter().map(|&number| number as f32);
+                for number in numbers.filter(|number| !number.is_nan()) {
+                    seen.outside.count(!(low..=high).contains(&number), || number.to_string());
                 }
             }
         }
