@@ -247,8 +247,8 @@ pub struct PredictOptions {
     /// Write to this file, not to standard output
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// How to write the answers [default: csv if --output ends in .csv, else jsonl]
-    #[arg(long, value_name = "FORMAT", value_parser = ["jsonl", "csv"])]
+    /// How to write the answers [default: as the suffix of --output says, else jsonl]
+    #[arg(long, value_name = "FORMAT", value_parser = ["jsonl", "csv", "tsv"])]
     pub output_format: Option<String>,
     #[command(flatten)]
     pub common: Common,

@@ -83,7 +83,11 @@ pub fn run(
 }
 
 fn print<T: Serialize>(out: &mut dyn Write, result: &T, json: bool, as_text: fn(&T) -> String) -> Result<()> {
-    let text = if json { serde_json::to_string(result).map(|text| text + "\n") } else { Ok(as_text(result)) };
+    let text = if json {
+        serde_json::to_string(result).map(|json| text::safe_json(&json) + "\n")
+    } else {
+        Ok(as_text(result))
+    };
     let written = text.map_err(std::io::Error::other).and_then(|text| out.write_all(text.as_bytes()));
     written.map_err(|cause| Error::new(ErrorKind::Io, format!("cannot write the result: {cause}")))
 }
@@ -160,7 +164,7 @@ fn export(arguments: Export, status: &Status, out: &mut dyn Write) -> Result<()>
         model.set("eval.keys", &serde_json::Value::from(arguments.keys).to_string())?;
     }
     print(out, &model.export(arguments.output.as_deref())?, arguments.json, |exported| {
-        format!("{}\n", exported.export_dir.display())
+        format!("{}\n", text::safe(&exported.export_dir.to_string_lossy()))
     })
 }
 
@@ -174,13 +178,14 @@ fn instances(input: PredictInput) -> Instances {
 }
 
 fn predict(model: &Path, arguments: PredictOptions, status: &Status, out: &mut dyn Write) -> Result<()> {
-    let instances = instances(arguments.input);
-    let ending = arguments.output.as_deref().and_then(Path::extension).and_then(|ending| ending.to_str());
-    let is_csv =
-        arguments.output_format.as_deref().or(ending).is_some_and(|name| name.eq_ignore_ascii_case("csv"));
-    let format = if is_csv { OutputFormat::Csv } else { OutputFormat::JsonLines };
-    let (instances, context) =
-        (instances.with_keys(arguments.keys).answered_as(format), context(status, arguments.common.threads));
+    let mut instances = instances(arguments.input).with_keys(arguments.keys);
+    match arguments.output_format.as_deref() {
+        Some("csv") => instances = instances.answered_as(OutputFormat::Csv),
+        Some("tsv") => instances = instances.answered_as(OutputFormat::Tsv),
+        Some(_) => instances = instances.answered_as(OutputFormat::JsonLines),
+        None => {}
+    }
+    let context = context(status, arguments.common.threads);
     match arguments.output.filter(|path| path != Path::new("-")) {
         Some(path) => {
             let model = load(
@@ -190,7 +195,11 @@ fn predict(model: &Path, arguments: PredictOptions, status: &Status, out: &mut d
                 context.stop_on(stop_on_signal()),
             )?;
             let predicted = model.predict_to_file(&instances, &path)?;
-            status.say(&format!("wrote {} predictions to {}", predicted.rows, path.display()));
+            status.say(&format!(
+                "wrote {} predictions to {}",
+                predicted.rows,
+                text::safe(&path.to_string_lossy())
+            ));
         }
         None => {
             // A bar would be drawn among the lines.

@@ -1,6 +1,6 @@
 //! The flags of `estimo serve`. Those with underscores are TensorFlow Serving's.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use crate::signals::stop_on_signal;
 use crate::status::Status;
 
 const LOOPBACK: &str = "127.0.0.1";
+const OPEN_VARIABLE: &str = "ESTIMO_ALLOW_UNAUTHENTICATED";
 const REST_PORT: u16 = 8501;
 const GRPC_PORT: u16 = 8500;
 
@@ -58,6 +59,9 @@ pub struct Serve {
     /// A bearer token that all routes but /healthz need. It may be in ESTIMO_SERVE_TOKEN instead
     #[arg(long, value_name = "FILE", help_heading = "Network")]
     token_file: Option<PathBuf>,
+    /// Serve without a token on an address that other machines can reach. ESTIMO_ALLOW_UNAUTHENTICATED=1 does the same
+    #[arg(long, help_heading = "Network")]
+    allow_unauthenticated: bool,
     /// A certificate chain, as PEM
     #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "Network")]
     tls_cert: Option<PathBuf>,
@@ -128,6 +132,11 @@ fn name_of(path: &Path) -> String {
     parts.iter().rfind(is_name).unwrap_or(&"default").to_string()
 }
 
+fn cannot_listen(address: &str, cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot listen on {address}: {cause}"))
+        .with_hint("give another with --listen HOST:PORT")
+}
+
 impl Serve {
     fn served(&self) -> Result<Models> {
         let named = |path: &PathBuf| {
@@ -154,12 +163,7 @@ impl Serve {
     }
 
     fn listeners(&self, status: &Status) -> Result<Vec<TcpListener>> {
-        let bind = |address: &str| {
-            TcpListener::bind(address).map_err(|cause| {
-                Error::new(ErrorKind::Io, format!("cannot listen on {address}: {cause}"))
-                    .with_hint("give another with --listen HOST:PORT")
-            })
-        };
+        let bind = |address: &str| TcpListener::bind(address).map_err(|cause| cannot_listen(address, cause));
         let host = self
             .listen
             .as_ref()
@@ -186,6 +190,21 @@ impl Serve {
         if listeners.is_empty() { Err(Error::spec("there is no port to listen on")) } else { Ok(listeners) }
     }
 
+    /// Without a token, anyone who can reach the address can use the models.
+    fn check_may_be_open(&self) -> Result<()> {
+        let is_allowed =
+            self.allow_unauthenticated || std::env::var_os(OPEN_VARIABLE).is_some_and(|value| value == "1");
+        let Some(address) = self.listen.as_ref().filter(|_| !is_allowed) else { return Ok(()) };
+        let mut places = address.to_socket_addrs().map_err(|cause| cannot_listen(address, cause))?;
+        if places.all(|place| place.ip().to_canonical().is_loopback()) {
+            return Ok(());
+        }
+        Err(Error::spec(format!("without a token, anyone who can reach {address} could use the models")).with_hint(
+            "give a token with --token-file or ESTIMO_SERVE_TOKEN; or, if something else guards the address, give \
+             --allow-unauthenticated",
+        ))
+    }
+
     fn token(&self) -> Result<Option<String>> {
         let stored = self
             .token_file
@@ -205,14 +224,12 @@ impl Serve {
 }
 
 pub fn run(arguments: Serve, status: &Status) -> Result<()> {
-    let (models, token, listeners) = (arguments.served()?, arguments.token()?, arguments.listeners(status)?);
-    if token.is_none()
-        && listeners
-            .iter()
-            .any(|listener| listener.local_addr().is_ok_and(|address| !address.ip().is_loopback()))
-    {
-        status.say("warning: anyone who can reach this address can use the models; --token-file asks them for a token");
+    let models = arguments.served()?;
+    let token = arguments.token()?;
+    if token.is_none() {
+        arguments.check_may_be_open()?;
     }
+    let listeners = arguments.listeners(status)?;
     let (logger, observer) = (status.clone(), status.clone());
     let context = Context::default().on_progress(move |progress| {
         if let Progress::Warning(_) = progress {

@@ -30,7 +30,9 @@ impl Status {
         }
     }
 
-    pub fn say(&self, line: &str) {
+    /// Nothing in the text acts on a terminal, but for line breaks and tabs.
+    pub fn say(&self, text: &str) {
+        let line = text::safe_lines(text);
         // A closed standard error is no reason to stop.
         self.bar.suspend(|| drop(writeln!(std::io::stderr(), "{line}")));
     }
@@ -72,9 +74,11 @@ impl Status {
                 self.bar.set_position(global_step);
                 self.bar.set_message(figures);
             }
-            Progress::Saved(prefix) => self.say(&format!("saved {}", prefix.display())),
+            Progress::Saved(prefix) => self.say(&format!("saved {}", text::safe(&prefix.to_string_lossy()))),
             Progress::Evaluated(evaluation) => self.say(&text::evaluation_line(evaluation)),
-            Progress::Exported(folder) => self.say(&format!("exported to {}", folder.display())),
+            Progress::Exported(folder) => {
+                self.say(&format!("exported to {}", text::safe(&folder.to_string_lossy())))
+            }
             Progress::Note(text) => self.say(text),
             Progress::Warning(text) => self.say(&format!("warning: {text}")),
             _ => {}

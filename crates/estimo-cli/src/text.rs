@@ -12,11 +12,36 @@ fn number(value: Option<f64>) -> String {
     value.map_or("undefined".to_owned(), |value| format!("{value:.6}"))
 }
 
+/// A control character, or one that makes a terminal show the text after it backwards.
+fn acts_on_terminal(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escaped(text: &str, kept: &[char], escape: fn(char) -> String) -> String {
+    let mut out = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if acts_on_terminal(letter) && !kept.contains(&letter) {
+            out.push_str(&escape(letter));
+        } else {
+            out.push(letter);
+        }
+    }
+    out
+}
+
 /// Names come from users' files, and must not act on a terminal.
-fn safe(text: &str) -> String {
-    text.chars()
-        .flat_map(|letter| if letter.is_control() { letter.escape_default().collect() } else { vec![letter] })
-        .collect()
+pub fn safe(text: &str) -> String {
+    escaped(text, &[], |letter| letter.escape_default().to_string())
+}
+
+/// As [`safe`], but it keeps line breaks and tabs.
+pub fn safe_lines(text: &str) -> String {
+    escaped(text, &['\n', '\t'], |letter| letter.escape_default().to_string())
+}
+
+/// JSON need escape only the first 32 characters. It means the same with the others escaped too.
+pub fn safe_json(json: &str) -> String {
+    escaped(json, &[], |letter| format!("\\u{:04x}", u32::from(letter)))
 }
 
 fn table(rows: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> String {
@@ -62,10 +87,15 @@ pub fn training(report: &TrainReport) -> String {
 
 /// A word as a shell takes it.
 fn shell_word(word: &str) -> String {
-    match word.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', "'\\''")),
+    if word.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
+        return word.to_owned();
     }
+    // Within `$'...'`, a shell takes bytes in hexadecimal.
+    let as_bytes = |letter: char| {
+        let bytes: Vec<String> = letter.to_string().bytes().map(|byte| format!("\\x{byte:02x}")).collect();
+        format!("'$'{}''", bytes.concat())
+    };
+    format!("'{}'", escaped(&word.replace('\'', "'\\''"), &[], as_bytes))
 }
 
 /// Commands that can be pasted.
@@ -76,8 +106,11 @@ pub fn how_to_predict(model: &Path, inspection: &Inspection) -> String {
         shell_word(program.as_deref().unwrap_or("estimo")),
         shell_word(&model.to_string_lossy())
     );
-    let instance =
-        inspection.example_instance.as_ref().map(ToString::to_string).filter(|text| text.len() < 1000);
+    let instance = inspection
+        .example_instance
+        .as_ref()
+        .map(|instance| safe_json(&instance.to_string()))
+        .filter(|text| text.len() < 1000);
     let piped =
         instance.map(|text| format!("\n  printf %s {} | {command} --json-instances -", shell_word(&text)));
     format!("To predict:\n  {command} --input-files FILE{}", piped.unwrap_or_default())
@@ -129,7 +162,11 @@ pub fn inspection(about: &Inspection) -> String {
         ("Variables", table(variables)),
         (
             "Example instance",
-            about.example_instance.iter().map(|instance| format!("  {instance}\n")).collect(),
+            about
+                .example_instance
+                .iter()
+                .map(|instance| format!("  {}\n", safe_json(&instance.to_string())))
+                .collect(),
         ),
     ];
     sections
@@ -149,7 +186,7 @@ pub fn preview(preview: &Preview) -> String {
         (column.name.clone(), steps.into_iter().flatten().collect::<Vec<_>>().join(" -> "))
     };
     let row = |row: &RowView| match &row.error {
-        Some(error) => format!("Bad row: {error}\n"),
+        Some(error) => format!("Bad row: {}\n", safe(error)),
         None => {
             let label = (!row.label.is_null()).then(|| ("(label)".to_owned(), row.label.to_string()));
             format!(

@@ -14,7 +14,7 @@ pub struct Outputs {
     all_classes: String,
 }
 
-/// The shortest text that reads back as the same float. JSON has no NaN, so that is null.
+/// The shortest text that reads back as the same float.
 fn write_floats(out: &mut Vec<u8>, key: &str, values: &[f32]) {
     out.extend(key.as_bytes());
     // A vector takes every write.
@@ -41,6 +41,15 @@ impl Outputs {
             Task::Classes(_) => NAMES.into_iter().filter(|&key| key != "logistic").collect(),
             Task::Regression(_) => vec!["predictions"],
         }
+    }
+
+    /// What [`Self::write`] writes at the least.
+    pub fn least_bytes(&self) -> usize {
+        let floats = match self.task {
+            Task::Regression(count) => count,
+            Task::Binary | Task::Classes(_) => 2 * self.classes.len(),
+        };
+        floats * "0.0,".len() + self.all_classes.len()
     }
 
     /// Writes the members of one example's object, without its braces.

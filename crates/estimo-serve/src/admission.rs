@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, HttpBody};
+use axum::extract::Request;
 use bytes::Bytes;
 use estimo_error::human_bytes;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
+use crate::encoding;
 use crate::fault::{Fault, Outcome};
+use crate::memory::{Memory, SMALL_BODY};
 
-/// Bodies up to this size are bounded by the count of connections alone, so that large ones cannot crowd them out.
-pub const SMALL_BODY: usize = 16 << 10;
-/// The memory for the larger bodies and answers holds so many of the largest.
-const LARGEST_HELD: usize = 16;
+/// Parsed JSON takes many times the memory of its text, so only so many of the largest bodies are worked on at once.
+const LARGEST_AT_WORK: usize = 2;
 /// Of a body that is too large, so much more is read and dropped. A client that is still sending would miss the refusal.
 const MOST_DROPPED: usize = 64 << 20;
 
@@ -30,21 +31,9 @@ pub struct Limits {
     pub waiting: usize,
 }
 
-/// A share of the memory, in KiB, until it is dropped.
-type Share = Option<OwnedSemaphorePermit>;
-
-struct Held(Vec<u8>, #[allow(dead_code, reason = "it is held for its drop")] Share);
-
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
 pub struct Room {
     pub limits: Limits,
-    memory: Arc<Semaphore>,
-    all_memory: usize,
+    pub memory: Memory,
     pub threads: usize,
     /// For the requests that are not small, of all models.
     pub large: Lane,
@@ -52,6 +41,7 @@ pub struct Room {
 
 /// Some threads, and a queue for them.
 pub struct Lane {
+    width: usize,
     threads: Arc<Semaphore>,
     places: Arc<Semaphore>,
 }
@@ -59,10 +49,6 @@ pub struct Lane {
 /// When a request's time is up.
 #[derive(Clone, Copy)]
 pub struct Deadline(Instant, Duration);
-
-fn busy(lack: &str) -> Fault {
-    Fault::new(429, format!("the server is overloaded: {lack}; try again shortly"))
-}
 
 impl Deadline {
     pub fn after(time: Duration) -> Self {
@@ -104,21 +90,28 @@ impl Limits {
 impl Lane {
     pub fn new(threads: usize, waiting: usize) -> Self {
         Self {
+            width: threads,
             threads: Arc::new(Semaphore::new(threads)),
             places: Arc::new(Semaphore::new(threads + waiting)),
         }
     }
 
+    /// The threads that a body of this size keeps from other work.
+    pub fn weight(&self, body_bytes: usize, limits: Limits) -> usize {
+        (self.width * body_bytes / (LARGEST_AT_WORK * limits.body_bytes)).clamp(1, self.width)
+    }
+
     pub async fn run<T: Send + 'static>(
         &self,
+        weight: usize,
         deadline: Deadline,
         work: impl FnOnce() -> Outcome<T> + Send + 'static,
     ) -> Outcome<T> {
         let place = Arc::clone(&self.places)
             .try_acquire_owned()
-            .map_err(|_| busy("too many requests are waiting"))?;
+            .map_err(|_| Fault::busy("too many requests are waiting"))?;
         let done = async {
-            let thread = Arc::clone(&self.threads).acquire_owned().await;
+            let thread = Arc::clone(&self.threads).acquire_many_owned(weight as u32).await;
             // The work keeps its thread even if its client has left.
             tokio::task::spawn_blocking(move || (work(), place, thread).0).await
         };
@@ -129,38 +122,36 @@ impl Lane {
 
 impl Room {
     pub fn new(limits: Limits, threads: usize) -> Self {
-        let all_memory = (LARGEST_HELD * limits.body_bytes.max(1 << 20)) >> 10;
         // One core is left to the small requests.
         let large = Lane::new((threads - 1).max(1), limits.waiting);
-        Self { limits, memory: Arc::new(Semaphore::new(all_memory)), all_memory, threads, large }
+        Self { limits, memory: Memory::new(limits.body_bytes), threads, large }
     }
 
-    fn grow(&self, share: &mut Share, bytes: usize) -> Outcome<()> {
-        let more = bytes
-            .div_ceil(1 << 10)
-            .min(self.all_memory)
-            .saturating_sub(share.as_ref().map_or(0, |share| share.num_permits()));
-        if bytes > SMALL_BODY && more > 0 {
-            let mut permit = Arc::clone(&self.memory)
-                .try_acquire_many_owned(more as u32)
-                .map_err(|_| busy("large requests fill its memory"))?;
-            share.take().into_iter().for_each(|before| permit.merge(before));
-            *share = Some(permit);
+    /// A request's body, without its `Content-Encoding`.
+    pub async fn read_plain(&self, request: Request) -> Outcome<Bytes> {
+        let is_gzip = encoding::is_gzip(request.headers(), "content-encoding");
+        let body = self.read(request.into_body()).await?;
+        if is_gzip? { self.unpack(body).await } else { Ok(body) }
+    }
+
+    /// The limits on a body hold for what it unpacks to.
+    pub async fn unpack(&self, packed: Bytes) -> Outcome<Bytes> {
+        if let Some(body) = encoding::unpack_small(&packed, self.limits)? {
+            return Ok(body);
         }
-        Ok(())
-    }
-
-    /// Counts an answer against the memory until its client has read it.
-    pub fn hold(&self, answer: Vec<u8>) -> Outcome<Bytes> {
-        let mut share = None;
-        self.grow(&mut share, answer.len())?;
-        Ok(if share.is_some() { Bytes::from_owner(Held(answer, share)) } else { answer.into() })
+        let limits = self.limits;
+        let memory = self.memory.clone();
+        self.large
+            .run(1, Deadline::after(limits.time), move || encoding::unpack(&packed, limits, &memory))
+            .await
     }
 
     /// Memory is taken as the bytes come, and not for what a client only announces.
     pub async fn read(&self, mut body: Body) -> Outcome<Bytes> {
         let read = async {
-            let (mut all, mut share, announced) = (Vec::new(), None, body.size_hint().lower() as usize);
+            let announced = body.size_hint().lower() as usize;
+            let share = self.memory.share();
+            let mut all = Vec::new();
             let mut outcome =
                 if announced > self.limits.body_bytes { Err(self.limits.too_large()) } else { Ok(()) };
             while outcome.is_ok()
@@ -177,11 +168,11 @@ impl Room {
                 outcome = if length > self.limits.body_bytes {
                     Err(self.limits.too_large())
                 } else {
-                    self.grow(&mut share, length)
+                    share.grow_to(length)
                 };
                 all.extend_from_slice(&bytes);
             }
-            outcome.map(|()| Bytes::from_owner(Held(all, share)))
+            outcome.and_then(|()| share.hold(all))
         };
         let late = |_| {
             Fault::new(

@@ -13,6 +13,8 @@ use crate::version::Version;
 pub struct Model {
     pub name: String,
     pub versions: BTreeMap<u64, Arc<Version>>,
+    /// The newest of those that the policy names. A version that is served only for its label is never that.
+    pub default: Option<u64>,
     /// Those that did not load, with the cause.
     pub failures: BTreeMap<u64, String>,
     pub labels: BTreeMap<String, u64>,
@@ -89,7 +91,7 @@ impl Model {
     pub fn choose(&self, choice: Choice) -> Outcome<&Arc<Version>> {
         match self.number(choice)? {
             Some(number) => self.versions.get(&number).ok_or_else(|| self.lacks(number)),
-            None => self.versions.values().next_back().ok_or_else(|| {
+            None => self.default.and_then(|number| self.versions.get(&number)).ok_or_else(|| {
                 Fault::new(503, format!("the model {} has no version yet", quoted(&self.name)))
             }),
         }

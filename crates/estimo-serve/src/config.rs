@@ -1,6 +1,6 @@
 //! Which models to serve: from flags, or from TensorFlow Serving's `model_config_file`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -17,7 +17,7 @@ const DEEPEST: usize = 16;
 pub enum Policy {
     /// So many of the newest that load.
     Latest(usize),
-    Specific(Vec<u64>),
+    Specific(BTreeSet<u64>),
 }
 
 #[derive(Clone, PartialEq)]
@@ -167,7 +167,7 @@ fn read_model(config: &Field, folder: &Path) -> Result<ModelConfig> {
             model.policy = match &**kind {
                 "latest" => Policy::Latest(numbers("num_versions")?.pop().unwrap_or(1).max(1) as usize),
                 "all" => Policy::Latest(usize::MAX),
-                _ => Policy::Specific(numbers("versions")?),
+                _ => Policy::Specific(numbers("versions")?.into_iter().collect()),
             };
         }
     }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use axum::Router;
 use estimo::{Error, Result, Stop};
+use futures_util::TryFutureExt;
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use rustls::pki_types::pem::PemObject;
@@ -18,6 +19,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tower::Service;
 
+use crate::activity::{Activity, Received, Sent};
 use crate::{Limits, Log};
 
 const HEADER_BYTES: usize = 64 << 10;
@@ -82,37 +84,47 @@ impl Door {
 
     async fn greet(&self, stream: TcpStream) -> Option<Box<dyn Stream>> {
         stream.set_nodelay(true).ok()?;
-        Some(match &self.tls {
-            Some(tls) => Box::new(timeout(self.time, tls.accept(stream)).await.ok()?.ok()?),
-            None => Box::new(stream),
-        })
+        let Some(tls) = &self.tls else { return Some(Box::new(stream)) };
+        let stream = tokio::select! {
+            greeted = timeout(self.time, tls.accept(stream)) => greeted.ok()?.ok()?,
+            () = self.drain_begins() => return None,
+        };
+        Some(Box::new(stream))
+    }
+
+    async fn drain_begins(&self) {
+        let mut draining = self.draining.clone();
+        // It fails only once the server has ended.
+        let _ = draining.wait_for(|is_draining| *is_draining).await;
     }
 
     /// A connection that starts no request in the time that one may take is closed, whatever else it sends.
     async fn converse(&self, stream: Box<dyn Stream>) {
-        let (requests, mut draining) = (AtomicU64::new(0), self.draining.clone());
-        let service = hyper::service::service_fn(|request| {
-            requests.fetch_add(1, Ordering::Relaxed);
-            self.routes.clone().call(request)
+        let activity = Arc::new(Activity::default());
+        let service = hyper::service::service_fn(|request: hyper::Request<Incoming>| {
+            let in_hand = activity.begin();
+            let answered = self.routes.clone().call(request.map(|body| Received::new(body, &activity)));
+            answered.map_ok(move |response| response.map(|body| Sent::new(body, &in_hand)))
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(HEADER_BYTES).writev(false);
         builder.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEADER_BYTES as u32);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-        let idle = async {
-            let mut before = None;
-            while before.replace(requests.load(Ordering::Relaxed)) != Some(requests.load(Ordering::Relaxed)) {
-                sleep(2 * self.time).await;
-            }
-        };
         tokio::select! {
             biased;
             _ = connection.as_mut() => return,
-            () = idle => {}
-            _ = draining.changed() => {}
+            () = activity.idle(2 * self.time) => {}
+            () = self.drain_begins() => {}
         }
         connection.as_mut().graceful_shutdown();
-        drop(timeout(self.time, connection).await);
+        let holds_up_drain = async {
+            self.drain_begins().await;
+            activity.stalled().await;
+        };
+        tokio::select! {
+            _ = timeout(self.time, connection) => {}
+            () = holds_up_drain => {}
+        }
     }
 }
 

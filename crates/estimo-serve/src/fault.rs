@@ -70,6 +70,10 @@ impl Fault {
         Self::new(400, message)
     }
 
+    pub(crate) fn busy(lack: &str) -> Self {
+        Self::new(429, format!("the server is overloaded: {lack}; try again shortly"))
+    }
+
     fn code(&self) -> (Code, &'static str) {
         match self.status {
             400 => (Code::InvalidArgument, "INVALID_ARGUMENT"),

@@ -7,7 +7,7 @@ use estimo::serving::Entry;
 use itertools::Itertools;
 use tokio::sync::oneshot;
 
-use crate::inference::each_line;
+use crate::lines::each_line;
 
 /// It bounds the time that a batch holds a connection's thread.
 const LARGEST: usize = 32;

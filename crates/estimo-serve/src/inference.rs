@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use estimo::serving::{CHUNK_ROWS, Entry, write_rows};
+use estimo::serving::{Entry, write_rows};
 use estimo_error::{listed, quoted};
-use estimo_graph::{Tensor, TensorSpec};
+use estimo_graph::{Data, DataType, Tensor, TensorSpec};
 use itertools::Itertools;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::admission::{Deadline, Limits};
 use crate::fault::{Fault, Outcome};
+use crate::lines::{self, each_line};
+use crate::memory::Share;
 use crate::version::{Engine, Version};
 
 /// One request to a version.
@@ -19,6 +21,8 @@ pub struct Call<'a> {
     pub version: &'a Version,
     pub limits: Limits,
     pub deadline: Deadline,
+    /// For the answer, and for whatever else may be far larger than the request.
+    pub share: &'a Share<'a>,
 }
 
 /// Names, each with the JSON of its rows.
@@ -32,10 +36,6 @@ pub enum Method {
 
 /// For each example: its classes with their scores, or its one value with no label.
 pub type Scores = Vec<Vec<(String, f32)>>;
-
-pub fn each_line(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
-    lines.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end)
-}
 
 pub fn write_list<T: AsRef<[u8]>>(out: &mut Vec<u8>, items: impl IntoIterator<Item = T>) {
     out.push(b'[');
@@ -62,9 +62,11 @@ pub fn write_object<'a, T: AsRef<[u8]>>(out: &mut Vec<u8>, members: impl IntoIte
 pub fn by_output(lines: &[u8]) -> Outcome<Columns<&str>> {
     let mut columns = BTreeMap::<String, Vec<&str>>::new();
     for line in each_line(lines) {
-        let members: BTreeMap<String, &RawValue> = serde_json::from_slice(line)
-            .map_err(|_| Fault::bad("the routine's predictions are not objects, so they have no names"))?;
-        members.into_iter().for_each(|(name, value)| columns.entry(name).or_default().push(value.get()));
+        let members = lines::members(line)
+            .ok_or_else(|| Fault::bad("the routine's predictions are not objects, so they have no names"))?;
+        for (name, value) in members {
+            columns.entry(name).or_default().push(value);
+        }
     }
     Ok(columns.into_iter().collect())
 }
@@ -75,6 +77,19 @@ fn fits(spec: &TensorSpec, tensor: &Tensor) -> bool {
         sizes.len() == tensor.shape().len() && sizes.iter().zip(tensor.shape()).all(agrees)
     };
     spec.dtype == tensor.dtype() && spec.shape.as_ref().is_none_or(shape_fits)
+}
+
+/// The bytes of a tensor's strings. Those that repeat share their memory until they are written.
+pub fn text_bytes(tensor: &Tensor) -> usize {
+    match tensor.data() {
+        Data::Text(texts) => texts.iter().map(|text| text.len()).sum(),
+        _ => 0,
+    }
+}
+
+/// About what a tensor takes in an answer.
+fn written_bytes(tensor: &Tensor) -> usize {
+    8 * tensor.count() + text_bytes(tensor)
 }
 
 fn flat(value: &Value) -> Vec<&Value> {
@@ -98,12 +113,24 @@ impl Call<'_> {
                 .map_err(|_| Fault::new(500, "the routine did not return a list"))?;
             return Ok(predictions.iter().flat_map(|one| one.get().bytes().chain([b'\n'])).collect());
         }
-        let (entry, mut chunks) =
-            (self.entry(signature)?, instances.chunks(CHUNK_ROWS).zip((1..).step_by(CHUNK_ROWS)));
-        let mut lines = chunks.next().map_or(Ok(Vec::new()), |(some, first)| entry.answer(some, first))?;
-        for (some, first) in chunks {
-            self.deadline.check()?;
-            lines.extend(entry.answer(some, first)?);
+        let entry = self.entry(signature)?;
+        let taken_before = self.share.bytes();
+        // Most answers that are too large are refused here, before any work.
+        self.share.take(entry.least_answer_bytes().saturating_mul(instances.len()))?;
+        let mut lines = Vec::new();
+        let mut first = 1;
+        for some in instances.chunks(entry.rows_at_once()) {
+            if first > 1 {
+                self.deadline.check()?;
+            }
+            let more = entry.answer(some, first)?;
+            self.share.grow_to(taken_before + lines.len() + more.len())?;
+            if lines.is_empty() {
+                lines = more;
+            } else {
+                lines.extend(more);
+            }
+            first += some.len() as u64;
         }
         Ok(lines)
     }
@@ -121,9 +148,7 @@ impl Call<'_> {
         }
         self.limits.check_instances(count)?;
         // Each instance repeats the names.
-        if count * columns.iter().map(|(name, _)| name.len()).sum::<usize>() > 16 * self.limits.body_bytes {
-            return Err(self.limits.too_large());
-        }
+        self.share.take(count * columns.iter().map(|(name, _)| name.len()).sum::<usize>())?;
         let instance = |row: usize| {
             let mut text = Vec::new();
             match &columns[..] {
@@ -149,9 +174,17 @@ impl Call<'_> {
             .map(|spec| find(spec).filter(|tensor| fits(spec, tensor)))
             .collect::<Option<_>>()?;
         let run = || {
-            self.limits.check_instances(
-                inputs.iter().filter_map(|tensor| tensor.shape().first().copied()).fold(1, usize::max),
-            )?;
+            let count =
+                inputs.iter().filter_map(|tensor| tensor.shape().first().copied()).fold(1, usize::max);
+            self.limits.check_instances(count)?;
+            let taken_before = self.share.bytes();
+            // An imported model's vector of floats may be one instance, such as a sound.
+            let is_ours = self.version.model()?.about.model_type.is_some();
+            if is_ours
+                || inputs.iter().any(|tensor| tensor.shape().len() != 1 || tensor.dtype() != DataType::Float)
+            {
+                self.share.take(entry.least_answer_bytes().saturating_mul(count))?;
+            }
             let outputs = entry.run(&inputs).map_err(|cause| {
                 // Row by row, the message names the instance.
                 let columns = info
@@ -166,6 +199,7 @@ impl Call<'_> {
                     .flatten()
                     .unwrap_or_else(|| cause.into())
             })?;
+            self.share.grow_to(taken_before + outputs.iter().map(written_bytes).sum::<usize>())?;
             Ok(info.outputs.iter().map(|spec| spec.name.clone()).zip(outputs).collect())
         };
         Some(run())
@@ -193,10 +227,7 @@ impl Call<'_> {
         examples: &[Map<String, Value>],
     ) -> Outcome<Scores> {
         self.limits.check_instances(examples.len())?;
-        let (model, shared) = (self.version.model()?, Value::from(context.clone()).to_string().len());
-        if shared * examples.len() > 16 * self.limits.body_bytes {
-            return Err(self.limits.too_large());
-        }
+        let model = self.version.model()?;
         // A canned model's other signatures only rename what its default one gives.
         let entry = if model.is_canned() { "" } else { signature };
         let fields = self.entry(entry)?.fields.iter().map(|field| &field.name).filter(|_| model.is_canned());
@@ -204,13 +235,24 @@ impl Call<'_> {
             .chain(model.definition(entry)?.1.outputs.keys().filter(|_| model.is_canned()))
             .map(|name| (name.clone(), Value::Null))
             .collect();
-        let instance = |own: &Map<String, Value>| {
-            Value::Object([&gaps, context, own].into_iter().flat_map(Map::clone).collect()).to_string()
-        };
-        let instances = examples.iter().map(instance).collect_vec();
+        let mut slips = self.entry(entry)?.slips();
+        let mut instances = Vec::with_capacity(examples.len());
+        for (own, number) in examples.iter().zip(1..) {
+            // Once the gaps are filled, no field is absent any more.
+            let keys = context.keys().chain(own.keys()).map(String::as_str).collect_vec();
+            if let Some(slip) = slips.as_mut().and_then(|slips| slips.find(&keys)) {
+                let place = format!("the request, instance {number}, field {}", quoted(&slip.field));
+                return Err(slip.error().at(place).into());
+            }
+            let instance =
+                Value::Object([&gaps, context, own].into_iter().flat_map(Map::clone).collect()).to_string();
+            // Each repeats the context and the gaps.
+            self.share.take(instance.len())?;
+            instances.push(instance);
+        }
         let lines = self.rows(entry, &instances.iter().map(String::as_bytes).collect_vec())?;
         each_line(&lines)
-            .map(|line| read_scores(method, &serde_json::from_slice(line).unwrap_or_default(), signature))
+            .map(|line| read_scores(method, &lines::parse(line).unwrap_or_default(), signature))
             .collect()
     }
 }
@@ -218,7 +260,8 @@ impl Call<'_> {
 fn read_scores(method: Method, answer: &Map<String, Value>, signature: &str) -> Outcome<Vec<(String, f32)>> {
     let first_of = |names: &[&str]| names.iter().find_map(|name| answer.get(*name)).map(flat);
     let alone = || answer.values().exactly_one().ok().map(flat);
-    let number = |value: &Value| value.as_f64().unwrap_or(f64::NAN) as f32;
+    let number =
+        |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(f64::NAN) as f32;
     let lacking = |what: &str| {
         Fault::bad(format!(
             "the signature {} gives no {what}, but {}; use predict",

@@ -1,14 +1,18 @@
 //! Internal to estimo: prediction over HTTP and gRPC, as TensorFlow Serving and ML Engine offered it.
 
+mod activity;
 mod admission;
 mod catalog;
 mod config;
 pub mod connections;
 pub mod embedded;
+pub mod encoding;
 pub mod fault;
 mod gathering;
 mod grpc;
 mod inference;
+mod lines;
+mod memory;
 mod metrics;
 mod openapi;
 mod rest;

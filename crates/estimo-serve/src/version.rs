@@ -7,10 +7,11 @@ use std::time::Instant;
 use bytes::Bytes;
 use estimo::serving::Servable;
 
-use crate::admission::{Deadline, Lane, Room, SMALL_BODY};
+use crate::admission::{Deadline, Lane, Room};
 use crate::fault::{Fault, Outcome};
 use crate::gathering::Gathering;
 use crate::inference::Call;
+use crate::memory::{Memory, SMALL_BODY};
 use crate::routine::Routine;
 
 /// Work that should take less runs on its connection's thread, since handing it over costs more than most predictions.
@@ -31,6 +32,7 @@ pub struct Version {
     /// For its small requests, if they are slow. No other model waits for them.
     lane: Lane,
     gathering: Gathering,
+    memory: Memory,
 }
 
 impl Version {
@@ -50,6 +52,7 @@ impl Version {
             cost: cost.into(),
             lane: Lane::new(threads, room.limits.waiting),
             gathering: Gathering::default(),
+            memory: room.memory.clone(),
         }
     }
 
@@ -86,20 +89,24 @@ impl Version {
     ) -> Outcome<Bytes> {
         let (limits, deadline, version) = (room.limits, Deadline::after(room.limits.time), Arc::clone(self));
         let (size, is_small) = (body.len() as u64 + FIXED_BYTES, body.len() <= SMALL_BODY);
+        let body_bytes = body.len();
         let timed = move || {
             let started = Instant::now();
-            let answer = work(Call { version: &version, limits, deadline }, body)?;
+            let share = version.memory.share();
+            let answer = work(Call { version: &version, limits, deadline, share: &share }, body)?;
             let (cost, before) =
                 (started.elapsed().as_nanos() as u64 / size, version.cost.load(Ordering::Relaxed));
             // One request that the system held up must not pass for a slow model.
             version.cost.store((7 * before + cost.min(4 * before + 16)) / 8, Ordering::Relaxed);
-            Ok(answer)
+            share.hold(answer)
         };
 
-        room.hold(match &self.engine {
-            Engine::Model(_) if !is_small => room.large.run(deadline, timed).await?,
-            Engine::Model(model) if self.is_quick(model, size) => timed()?,
-            _ => self.lane.run(deadline, timed).await?,
-        })
+        match &self.engine {
+            Engine::Model(_) if !is_small => {
+                room.large.run(room.large.weight(body_bytes, limits), deadline, timed).await
+            }
+            Engine::Model(model) if self.is_quick(model, size) => timed(),
+            _ => self.lane.run(1, deadline, timed).await,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Looking for new versions, and swapping them in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -149,17 +149,19 @@ impl Watcher {
         let (mut before, mut after) = (self.seen.remove(name).unwrap_or_default(), HashMap::new());
         let mut model = Model { name: name.clone(), labels: labels.clone(), ..Model::default() };
         let mut failures = Vec::new();
+        let labelled: HashSet<u64> = labels.values().copied().collect();
         for version @ (number, folder) in found.iter().rev() {
             let is_wanted = match policy {
                 Policy::Latest(count) => model.versions.len() < *count,
                 Policy::Specific(numbers) => numbers.contains(number),
             };
-            if (is_wanted || labels.values().any(|labelled| labelled == number))
-                && !model.versions.contains_key(number)
-            {
+            if (is_wanted || labelled.contains(number)) && !model.versions.contains_key(number) {
                 let mut seen = before.remove(folder).unwrap_or_default();
                 self.look(name, version, &mut seen, is_start);
                 model.versions.extend(seen.loaded.clone().map(|loaded| (*number, loaded)));
+                if is_wanted && seen.loaded.is_some() {
+                    model.default.get_or_insert(*number);
+                }
                 failures.extend(seen.failure.clone().map(|cause| (*number, cause)));
                 after.insert(folder.clone(), seen);
             }
@@ -168,6 +170,12 @@ impl Watcher {
         if let Ok(old) = self.server.catalog.find(name) {
             if model.versions.is_empty() {
                 model.versions = old.versions.clone();
+            }
+            if model.default.is_none()
+                && let Some((&number, version)) = old.default.and_then(|own| old.versions.get_key_value(&own))
+            {
+                model.default = Some(number);
+                model.versions.entry(number).or_insert_with(|| Arc::clone(version));
             }
             for (label, number) in &mut model.labels {
                 if let Some((own, version)) = old
@@ -183,8 +191,8 @@ impl Watcher {
         }
         if is_start {
             match failures.first() {
-                Some((_, cause)) if model.versions.is_empty() => return Err(cause.clone()),
-                None if model.versions.is_empty() => {
+                Some((_, cause)) if model.default.is_none() => return Err(cause.clone()),
+                None if model.default.is_none() => {
                     (self.log)(&format!("warning: {} has no version to serve yet", path.display()))
                 }
                 _ => failures.iter().for_each(|(number, cause)| self.report(name, *number, cause)),

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use estimo_data::{Chunk, Table};
+use estimo_data::{Chunk, Rejects, Table};
 use estimo_error::{Error, Result};
 use estimo_kernels::{Isa, Pool};
 use estimo_model::encode::Encoder;
 use estimo_model::examples::Examples;
 use estimo_model::metrics;
-use estimo_model::skew::{Watcher, is_sampled};
+use estimo_model::skew::{Sighting, Watcher, is_sampled};
 use estimo_model::spec::{Spec, Task, trimmed};
 use serde::Serialize;
 
 use crate::Context;
+use crate::predict::overflow;
 use crate::rows::Faults;
 
 /// Metrics by Estimator's names, such as `auc`, `accuracy` and `average_loss`.
@@ -202,6 +203,16 @@ impl Sums {
     }
 }
 
+/// A chunk's rows, ready to be scored.
+struct Prepared {
+    /// The rows that are not rejected, with their numbers in the chunk and their values to break the metrics down by.
+    examples: Examples,
+    rows: Vec<usize>,
+    groups: Vec<Vec<u8>>,
+    rejects: Rejects,
+    sightings: Vec<Sighting>,
+}
+
 pub struct Evaluator<'a> {
     pub context: &'a Context,
     pub pool: &'a Pool,
@@ -241,17 +252,22 @@ impl Evaluator<'_> {
                 .filter(|(row, _)| !rejects.contains(*row))
                 .map(|(_, cell)| cell.of(&batch.text).to_vec())
                 .collect();
-            Ok((examples, groups, Faults::new(&rejects, sightings.unwrap_or_default())))
+            let rows = (0..batch.rows).filter(|&row| !rejects.contains(row)).collect();
+            Ok(Prepared { examples, rows, groups, rejects, sightings: sightings.unwrap_or_default() })
         };
-        for encoded in pool.pipeline(chunks.enumerate(), 4 * pool.threads(), encode) {
-            let (examples, groups, more) = encoded?;
-            faults.add(&more, spec.input.skip_limit)?;
+        for prepared in pool.pipeline(chunks.enumerate(), 4 * pool.threads(), encode) {
+            let Prepared { examples, rows, groups, mut rejects, sightings } = prepared?;
             logits.clear();
             score(&examples, &mut logits);
-            for (row, logits) in logits.chunks_exact(spec.model.task.units()).enumerate() {
-                let (weight, label) = examples.target(row);
-                sums.add(logits, label, weight, groups.get(row).map(Vec::as_slice))?;
+            for (at, logits) in logits.chunks_exact(spec.model.task.units()).enumerate() {
+                if logits.iter().all(|logit| logit.is_finite()) {
+                    let (weight, label) = examples.target(at);
+                    sums.add(logits, label, weight, groups.get(at).map(Vec::as_slice))?;
+                } else {
+                    rejects.reject(rows[at], None, overflow());
+                }
             }
+            faults.add(&Faults::new(&rejects, sightings), spec.input.skip_limit)?;
             context.reading("evaluating", sums.examples())?;
             if sums.is_full() {
                 break;

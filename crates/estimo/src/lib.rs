@@ -41,6 +41,7 @@ mod init;
 mod inspect;
 mod job_folder;
 mod locate;
+mod output_file;
 mod own;
 mod peek;
 mod predict;
@@ -52,6 +53,7 @@ mod rows;
 pub mod serving;
 mod sheet;
 mod spec;
+mod text_rows;
 mod train;
 mod translator;
 

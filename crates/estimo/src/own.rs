@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use estimo_data::{Batch, Chunks, Field, Header, Input, Kind, Rejects, Schema, parse_instances};
-use estimo_error::{Error, Result};
+use estimo_error::Result;
 use estimo_kernels::{Isa, Pool};
 use estimo_model::encode::Encoder;
 use estimo_model::net::{Network, Workspace};
@@ -13,16 +13,17 @@ use estimo_model::spec::{ServingInput, Spec};
 use serde_json::Value;
 
 use crate::evaluate::Evaluator;
-use crate::predict::{Answered, key_clash, write_error};
+use crate::predict::{Answered, key_clash, overflow, write_error};
 use crate::rows::{self, Faults};
-use crate::{Context, EvalRequest, Evaluation, Instances};
+use crate::{Context, EvalRequest, Evaluation, Instances, text_rows};
 
 pub struct Own {
     pub network: Network,
     pub isa: Isa,
     encoder: Encoder,
+    training_fields: Vec<String>,
     pub watcher: Watcher,
-    outputs: Outputs,
+    pub outputs: Outputs,
     /// Each thread takes one while it works.
     idle: Mutex<Vec<(Workspace, Pool)>>,
 }
@@ -30,10 +31,16 @@ pub struct Own {
 /// A key's place in a batch, and the text that opens its member.
 pub type Key = (usize, String);
 
+/// The names that the training files had. None of them is a slip for another.
+fn training_fields(spec: &Spec) -> Vec<String> {
+    spec.input.field_order.iter().chain(&spec.input.text.names).flatten().cloned().collect()
+}
+
 impl Own {
     pub fn new(spec: &Spec, network: Network, isa: Isa) -> Self {
         let encoder = Encoder::new(spec, false);
         Self {
+            training_fields: training_fields(spec),
             network,
             isa,
             watcher: Watcher::new(spec, &encoder),
@@ -59,9 +66,13 @@ impl Own {
                     [opening.as_bytes(), if value.is_empty() { b"null" } else { value }, b","].concat(),
                 );
             }
+            let own_logits = if rejects.contains(row) { &[] } else { logits.next().unwrap_or_default() };
+            if !own_logits.iter().all(|logit| logit.is_finite()) {
+                rejects.reject(row, None, overflow());
+            }
             match rejects.reason(row) {
                 Some(reason) => write_error(reason, &mut out),
-                None => self.outputs.write(logits.next().unwrap_or_default(), &mut scratch, &mut out),
+                None => self.outputs.write(own_logits, &mut scratch, &mut out),
             }
             out.extend(b"}\n");
         }
@@ -103,18 +114,12 @@ impl Own {
         first: u64,
     ) -> Result<(Batch, Rejects)> {
         let (input, _) = self.input(context, spec, &Instances::text_lines(""), keys)?;
-        let text = rows.iter().flat_map(|row| [row.trim_end_matches(['\r', '\n']), "\n"]).collect();
-        let name =
-            if first == 1 { "the request".into() } else { format!("the request from instance {first} on") };
-        let mut chunks = Chunks::of_text(input, &name, text)?;
-        match chunks.next().transpose()?.map(|chunk| chunk.parse(self.isa)) {
-            Some(parsed) if parsed.0.rows == rows.len() && chunks.next().is_none() => Ok(parsed),
-            _ => Err(Error::data("each text must be one row, and no header").at(name)),
-        }
+        text_rows::parse(&input, self.isa, rows, first)
     }
 
     pub fn schema(&self, names: &[String]) -> Result<(Schema, Vec<Key>)> {
         let (mut schema, mut keys) = (self.encoder.schema().clone(), Vec::new());
+        schema.unread.clone_from(&self.training_fields);
         for name in names {
             if name == "error" || self.outputs.keys().contains(&&**name) {
                 return Err(key_clash(name));
@@ -135,7 +140,10 @@ impl Own {
         instances: &Instances,
         keys: &[String],
     ) -> Result<(Input, Vec<Key>)> {
-        let (schema, keys) = self.schema(&[keys, &instances.keys].concat())?;
+        let (mut schema, keys) = self.schema(&[keys, &instances.keys].concat())?;
+        for (column, _) in &keys {
+            schema.fields[*column].has_default = instances.may_lack_keys;
+        }
         let mut input =
             Input { format: instances.format, ..rows::input(context, &spec.input, schema, false) };
         if instances.is_headerless {
@@ -165,6 +173,7 @@ impl Own {
         spec.label.field = request.label.clone().unwrap_or(spec.label.field);
         let (encoder, mut workspace) = (&Arc::new(Encoder::new(&spec, true)), Workspace::default());
         let mut schema = encoder.schema().clone();
+        schema.unread.clone_from(&self.training_fields);
         let by = request.by.as_deref().map(|name| schema.add(rows::text_field(name)));
         let chunks = Chunks::new(
             Input { table: request.table.clone(), ..rows::input(context, &spec.input, schema, false) },

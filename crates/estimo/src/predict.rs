@@ -1,8 +1,9 @@
 //! One pass from files of instances to lines of JSON.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
-use estimo_data::{Chunk, Chunks, Format, Input, Table};
+use estimo_data::{Chunk, Chunks, Format, Input, Table, with_plain_numbers};
 use estimo_error::{Error, Result, quoted};
 use serde_json::Value;
 
@@ -18,7 +19,10 @@ pub struct Instances {
     pub(crate) format: Format,
     pub(crate) is_headerless: bool,
     pub(crate) keys: Vec<String>,
-    pub(crate) output: OutputFormat,
+    /// Whether an instance may leave a key out, which is then null.
+    pub(crate) may_lack_keys: bool,
+    /// By default it is JSON Lines, or what the name of the output file says.
+    pub(crate) output: Option<OutputFormat>,
     pub(crate) share: Share,
 }
 
@@ -43,6 +47,8 @@ pub enum OutputFormat {
     JsonLines,
     /// With a header. Text that a spreadsheet would take for a formula gets an apostrophe in front.
     Csv,
+    /// As [`Self::Csv`], with tabs between the cells.
+    Tsv,
 }
 
 impl Instances {
@@ -55,7 +61,8 @@ impl Instances {
             format: Format::Detect,
             is_headerless: false,
             keys: Vec::new(),
-            output: OutputFormat::default(),
+            may_lack_keys: false,
+            output: None,
             share: Share::ALL,
         }
     }
@@ -81,10 +88,10 @@ impl Instances {
         Self { is_headerless: true, ..Self::files([file]) }
     }
 
-    /// Writes the answers in this format.
+    /// Writes the answers in this format, whatever the name of their file says.
     #[must_use]
     pub fn answered_as(self, output: OutputFormat) -> Self {
-        Self { output, ..self }
+        Self { output: Some(output), ..self }
     }
 
     /// Copies these fields from each row to its answer.
@@ -118,8 +125,21 @@ impl Answered {
     pub fn into_values(self, context: &Context) -> Result<Vec<Value>> {
         self.warnings.iter().for_each(|warning| context.warn(warning));
         self.faults.first.map_or(Ok(()), Err)?;
-        Ok(serde_json::Deserializer::from_slice(&self.lines).into_iter::<Value>().flatten().collect())
+        let lines = plain_json(&self.lines);
+        let values = serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>();
+        values.map_err(|cause| Error::model(format!("an answer cannot be read back: {cause}")))
     }
+}
+
+/// Lines of answers as strict JSON. A graph's `NaN` and `Infinity` become strings.
+pub fn plain_json(lines: &[u8]) -> Cow<'_, [u8]> {
+    with_plain_numbers(lines, "\"NaN\"").map_or(lines.into(), Cow::Owned)
+}
+
+/// Why a row has no answer, if one of estimo's own models gives NaN or an infinity for it.
+pub fn overflow() -> Error {
+    Error::data("the model overflows on this row, so it has no answer")
+        .with_hint("look for a number that is far outside those of training")
 }
 
 pub fn key_clash(name: &str) -> Error {
@@ -141,14 +161,32 @@ pub fn answer_files(
 ) -> Result<(Predicted, Faults)> {
     let (files, pool) = (context.storage.expand(&instances.files)?, context.pool()?);
     let input = Input { table: instances.table.clone(), ..input };
-    let mut sheet = (instances.output == OutputFormat::Csv).then(|| Sheet::new(skip_limit.is_some()));
-    let (mut rows, mut faults) = (0, Faults::default());
     let share = instances.share;
-    for answered in pool.pipeline(
+    let answers = pool.pipeline(
         Chunks::new(input, files.clone()).enumerate().skip(share.first).step_by(share.step).take(share.count),
         4 * pool.threads(),
         move |(number, chunk)| answer(number, chunk?),
-    ) {
+    );
+    write_answers(context, skip_limit, instances, &files, answers, write)
+}
+
+/// Writes the answers to the rows of `files` in the format that was asked for, and counts the bad ones.
+pub fn write_answers(
+    context: &Context,
+    skip_limit: Option<u64>,
+    instances: &Instances,
+    files: &[PathBuf],
+    answers: impl Iterator<Item = Result<Answered>>,
+    write: &mut dyn FnMut(&[u8]) -> Result<()>,
+) -> Result<(Predicted, Faults)> {
+    let mut sheet = match instances.output.unwrap_or_default() {
+        OutputFormat::JsonLines => None,
+        OutputFormat::Csv => Some(Sheet::new(b',', skip_limit.is_some())),
+        OutputFormat::Tsv => Some(Sheet::new(b'\t', skip_limit.is_some())),
+    };
+    let mut rows = 0;
+    let mut faults = Faults::default();
+    for answered in answers {
         let answered = answered?;
         answered.warnings.iter().for_each(|warning| context.warn(warning));
         faults.add(&answered.faults, skip_limit)?;
@@ -159,8 +197,8 @@ pub fn answer_files(
         rows += answered.rows as u64 - answered.faults.bad_rows;
         context.reading("predicting", rows)?;
     }
-    if rows == 0 && (share.first == 0 || faults.bad_rows > 0) {
-        return Err(faults.nothing_usable(&files));
+    if rows == 0 && (instances.share.first == 0 || faults.bad_rows > 0) {
+        return Err(faults.nothing_usable(files));
     }
     Ok((Predicted { rows, bad_rows: faults.bad_rows }, faults))
 }

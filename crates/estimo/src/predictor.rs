@@ -458,16 +458,10 @@ impl Predictor {
         out.flush().map_err(failed).map(|()| predicted)
     }
 
-    /// As [`Predictor::predict_to`], into a file that appears whole or not at all.
+    /// As [`Predictor::predict_to`], into a file that appears whole or not at all. Its name gives its format: `.csv`,
+    /// `.tsv` or else JSON Lines, with `.gz` after it to compress. The name of an input or of a model's file is refused,
+    /// and so is the suffix of another format.
     pub fn predict_to_file(&self, instances: &Instances, path: impl AsRef<Path>) -> Result<Predicted> {
-        let (storage, path) = (&self.context.storage, path.as_ref());
-        // A terminal may well be both.
-        let target =
-            storage.real_path(path).filter(|target| target.is_file() || estimo_error::is_url(target));
-        let is_it = |file: &PathBuf| target.is_some() && storage.real_path(file) == target;
-        if storage.expand(&instances.files)?.iter().any(is_it) {
-            return Err(Error::io("write", path, "it is one of the input files"));
-        }
-        storage.put(path, |file| self.answer_files(instances, &mut |lines| file.write(lines)))
+        crate::output_file::write(&self.context.storage, self, instances, path.as_ref())
     }
 }

@@ -1,14 +1,17 @@
-//! Predictions as CSV that is safe to open in a spreadsheet.
+//! Predictions as CSV or TSV that is safe to open in a spreadsheet.
 
 use std::borrow::Cow;
 
 use estimo_error::{Error, ErrorKind, Result};
 use serde_json::{Map, Value};
 
+use crate::predict::plain_json;
+
 type Answer = Map<String, Value>;
 
 /// Turns lines of JSON into rows.
 pub struct Sheet {
+    delimiter: u8,
     has_errors: bool,
     /// Each column's key and its place in a list, once a row with an answer has shown them.
     columns: Option<Vec<(String, Option<usize>)>>,
@@ -43,8 +46,8 @@ fn cell(value: Option<&Value>) -> String {
 
 impl Sheet {
     /// `has_errors` if a row may have one in place of its answer.
-    pub fn new(has_errors: bool) -> Self {
-        Self { has_errors, columns: None, waiting: Vec::new() }
+    pub fn new(delimiter: u8, has_errors: bool) -> Self {
+        Self { delimiter, has_errors, columns: None, waiting: Vec::new() }
     }
 
     /// A classifier's scores get a column for each class. Any other list of several values is JSON in one cell, since
@@ -78,10 +81,11 @@ impl Sheet {
 
     pub fn rows(&mut self, lines: &[u8]) -> Result<Vec<u8>> {
         let failed = |cause: &dyn std::fmt::Display| {
-            Error::new(ErrorKind::Io, format!("cannot write the predictions as CSV: {cause}"))
+            Error::new(ErrorKind::Io, format!("cannot write the predictions as a table: {cause}"))
         };
-        let mut out = csv::Writer::from_writer(Vec::new());
-        for answer in serde_json::Deserializer::from_slice(lines).into_iter::<Answer>() {
+        let mut out = csv::WriterBuilder::new().delimiter(self.delimiter).from_writer(Vec::new());
+        let lines = plain_json(lines);
+        for answer in serde_json::Deserializer::from_slice(&lines).into_iter::<Answer>() {
             let answer = answer.map_err(|cause| failed(&cause))?;
             if self.columns.is_none() && !(self.has_errors && answer.contains_key("error")) {
                 out.write_record(self.header(&answer)).map_err(|cause| failed(&cause))?;

@@ -4,8 +4,13 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::platform::signal;
 use crate::server::{Server, reply, wait_until};
 use crate::serving::{PREDICT, trained};
+use crate::world::{Ran, World};
 
 const ONE: &str = r#"{"instances": [{"age": 30, "job": "cook"}]}"#;
 
@@ -84,4 +89,133 @@ fn sigterm_lets_a_request_in_hand_finish() {
     begun.write_all(ONE.as_bytes()).unwrap();
     assert_eq!(reply(begun).0, 200);
     assert_eq!(server.child.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn sigterm_ends_a_server_whose_clients_stall() {
+    let world = of_many_classes();
+    // Without a test for stalls, it would outlast this test's patience.
+    let mut server = Server::start(&world, "job --timeout-ms 600000");
+    let mut half_a_head = server.connect();
+    half_a_head.write_all(b"GET /healthz HTTP/1.1\r\nHo").unwrap();
+    let _half_a_body = in_hand(&server, 100);
+    let (_unread, status) = ask_and_stall(&server, PREDICT, &instances(1000));
+    assert_eq!(status, 200);
+    signal(server.child.id(), "TERM");
+    wait_until("it ended", || server.child.try_wait().unwrap().is_some());
+}
+
+/// An answer takes about 12 kB for each instance, nearly all for the names of the classes.
+fn of_many_classes() -> World {
+    let names: Vec<String> = (0..10).map(|class| format!("{class}{}", "n".repeat(1100))).collect();
+    let spec = format!(
+        "{{label: {{source: y, vocabulary: {names:?}}}, columns: {{x: numeric}}, \
+         model: {{type: linear_classifier, n_classes: 10, feature_columns: [x]}}}}"
+    );
+    let rows: String = names.iter().map(|name| format!("1,{name}\n")).collect();
+    let world = World::new(&[("spec.yaml", &spec), ("train.csv", &format!("x,y\n{rows}"))]);
+    world.train("job", "").done();
+    world
+}
+
+fn instances(count: usize) -> Vec<u8> {
+    format!("{{\"instances\": [{}]}}", vec!["{\"x\":1}"; count].join(",")).into()
+}
+
+/// Reads no more of the answer than its status.
+fn ask_and_stall(server: &Server, line: &str, body: &[u8]) -> (TcpStream, u16) {
+    let mut stream = server.begin(line, "", body.len());
+    stream.write_all(body).unwrap();
+    let mut start = [0; 12];
+    stream.read_exact(&mut start).unwrap();
+    (stream, str::from_utf8(&start[9..]).unwrap().parse().unwrap())
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}
+
+/// A `Predict` of so many ones for the input `x`, in gRPC's frame.
+fn grpc_request(count: usize, pack: Option<fn(&[u8]) -> Vec<u8>>) -> Vec<u8> {
+    let field = |number: u8, bytes: &[u8]| {
+        let mut out = vec![number << 3 | 2];
+        prost::encoding::encode_varint(bytes.len() as u64, &mut out);
+        [&out, bytes].concat()
+    };
+    let tensor = prost::Message::encode_to_vec(&estimo_formats::proto::TensorProto {
+        dtype: estimo_formats::proto::DataType::Float as i32,
+        shape: estimo_formats::proto::TensorShape::of([count as i64]),
+        floats: vec![1.0; count],
+        ..Default::default()
+    });
+    let message =
+        [field(1, &field(1, b"job")), field(2, &[field(1, b"x"), field(2, &tensor)].concat())].concat();
+    let message = pack.map_or(message.clone(), |pack| pack(&message));
+    [&[u8::from(pack.is_some())][..], &(message.len() as u32).to_be_bytes(), &message].concat()
+}
+
+/// The code of a refusal, which is in the head. The server takes gRPC's frames over HTTP/1.1 too.
+fn grpc_refusal(server: &Server, body: &[u8]) -> (TcpStream, Option<u8>) {
+    let line = "POST /tensorflow.serving.PredictionService/Predict";
+    let mut stream = server.begin(line, "grpc-encoding: gzip\r\n", body.len());
+    stream.write_all(body).unwrap();
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        let mut byte = [0];
+        stream.read_exact(&mut byte).unwrap();
+        head.push(byte[0].into());
+    }
+    (stream, head.lines().find_map(|line| line.strip_prefix("grpc-status: ")?.parse().ok()))
+}
+
+const RESOURCE_EXHAUSTED: u8 = 8;
+
+#[test]
+fn large_and_unread_answers_count_against_the_memory() {
+    let world = of_many_classes();
+    // That leaves 32 MiB for all answers.
+    let server = Server::start(&world, "job --max-body-bytes 2097152");
+    server.refuses(PREDICT, str::from_utf8(&instances(50_000)).unwrap(), 413, &["answer", "fewer instances"]);
+    assert_eq!(grpc_refusal(&server, &grpc_request(50_000, None)).1, Some(RESOURCE_EXHAUSTED));
+
+    // Each is more than a socket's buffers take.
+    let (by_rest, status) = ask_and_stall(&server, PREDICT, &instances(1100));
+    let (by_grpc, refusal) = grpc_refusal(&server, &grpc_request(1100, None));
+    assert_eq!((status, refusal), (200, None));
+    assert_eq!(ask_and_stall(&server, PREDICT, &instances(1100)).1, 429);
+    assert_eq!(ask_and_stall(&server, PREDICT, &instances(1)).1, 200);
+    drop((by_rest, by_grpc));
+    wait_until("the memory was free", || ask_and_stall(&server, PREDICT, &instances(2000)).1 == 200);
+}
+
+#[test]
+fn a_gzip_body_is_limited_by_what_it_unpacks_to() {
+    let world = trained();
+    let server = Server::start(&world, "job --max-body-bytes 1048576");
+    let send = |encoding: &str, body: &[u8]| {
+        let mut stream = server.begin(PREDICT, &format!("content-encoding: {encoding}\r\n"), body.len());
+        stream.write_all(body).unwrap();
+        reply(stream)
+    };
+    let padded = |spaces: usize| gzip((" ".repeat(spaces) + ONE).as_bytes());
+    for spaces in [0, 1_000_000] {
+        assert_eq!(send("gzip", &padded(spaces)), server.send(PREDICT, ONE));
+    }
+    assert_eq!(send("gzip", &padded(1_100_000)).0, 413);
+    assert_eq!(send("gzip", &padded(0)[..30]).0, 400);
+    assert_eq!(send("br", ONE.as_bytes()).0, 400);
+    assert_eq!(grpc_refusal(&server, &grpc_request(300_000, Some(gzip))).1, Some(RESOURCE_EXHAUSTED));
+}
+
+#[test]
+fn a_public_address_needs_a_token_or_leave() {
+    let world = World::new(&[("token", "secret")]);
+    // No machine has this address, so a server that gets past the check fails to listen.
+    let line = "serve job --listen 192.0.2.1:8501";
+    world.run(line).refused(&["without a token", "--allow-unauthenticated"]);
+    world.run(&format!("{line} --allow-unauthenticated")).refused(&["cannot listen"]);
+    world.run(&format!("{line} --token-file token")).refused(&["cannot listen"]);
+    Ran::of(world.command(line).env("ESTIMO_ALLOW_UNAUTHENTICATED", "1")).refused(&["cannot listen"]);
 }

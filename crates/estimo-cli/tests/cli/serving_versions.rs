@@ -122,3 +122,25 @@ fn a_config_file_sets_policies_and_labels_and_is_watched() {
         (answers[1].clone(), 404)
     );
 }
+
+#[test]
+fn a_label_does_not_change_the_default_version() {
+    let (world, answers) = world();
+    let config = |version: u64, canary: u64| {
+        let text = format!(
+            "model_config_list {{ config {{ name: 'a' base_path: 'made' version_labels {{ key: 'canary' value: {canary} }} \
+             model_version_policy {{ specific {{ versions: {version} }} }} }} }}"
+        );
+        world.write("models.config", text);
+    };
+    config(1, 3);
+    let server = Server::start(&world, "--model_config_file=models.config");
+    assert_eq!(
+        [ask(&server, "a"), ask(&server, "a/labels/canary")],
+        [answers[0].clone(), answers[2].clone()]
+    );
+    // There is no version 9, so what was the default goes on.
+    config(9, 2);
+    wait_until("the label moved", || ask(&server, "a/labels/canary") == answers[1]);
+    assert_eq!(ask(&server, "a"), answers[0]);
+}

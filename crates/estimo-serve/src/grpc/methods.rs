@@ -5,22 +5,27 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use estimo::serving::{tensor_of_json, write_rows};
+use estimo::serving::{tensor_of_rows, write_rows};
 use estimo_error::{offer, quoted};
 use estimo_formats::example::{self, Feature};
 use estimo_graph::{DataType, Tensor};
 use itertools::Itertools;
 use prost::Message;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::decode;
 use super::messages::*;
 use crate::catalog::{Choice, Model};
 use crate::fault::{Fault, Outcome};
-use crate::inference::{Call, Method, by_output};
+use crate::inference::{Call, Method, by_output, text_bytes};
+use crate::lines;
 use crate::version::Version;
 
 const MOST_TASKS: usize = 32;
+/// About what an element takes on its way from JSON to a message.
+const NUMBER_BYTES: usize = 8;
+const STRING_BYTES: usize = 64;
 
 /// The spec that says what answered.
 fn resolved(version: &Version, asked: &ModelSpec, signature_name: String) -> ModelSpec {
@@ -53,8 +58,9 @@ pub fn metadata(version: &Version, asked: &ModelSpec) -> Outcome<Vec<u8>> {
     Ok(MetadataResponse { model_spec, metadata }.encode_to_vec())
 }
 
-/// JSON has null for NaN. The rows of a ragged output are filled with zeros or empty strings.
-fn output_tensor(rows: &[&str], dtype: Option<DataType>) -> estimo::Result<Tensor> {
+/// The rows of a ragged output are filled with zeros or empty strings.
+fn output_tensor(call: Call, name: &str, rows: &[&str], dtype: Option<DataType>) -> Outcome<Tensor> {
+    /// A routine writes null for NaN.
     fn restore(value: &mut Value) {
         match value {
             Value::Null => *value = "NaN".into(),
@@ -62,18 +68,30 @@ fn output_tensor(rows: &[&str], dtype: Option<DataType>) -> estimo::Result<Tenso
             _ => {}
         }
     }
-    let mut rows: Vec<Value> = rows.iter().map(|row| serde_json::from_str(row).unwrap_or_default()).collect();
-    let first = rows.first().and_then(|row| std::iter::successors(Some(row), |value| value.get(0)).last());
+    let parse = |row: &&str| lines::parse::<Value>(row.as_bytes()).unwrap_or_default();
+    let first_row = rows.first().map(parse);
+    let first = std::iter::successors(first_row.as_ref(), |value| value.get(0)).last();
     let dtype = dtype.unwrap_or(match first {
         Some(Value::String(_) | Value::Object(_)) => DataType::String,
         Some(Value::Bool(_)) => DataType::Bool,
         _ => DataType::Double,
     });
-    let longest = rows.iter().filter_map(Value::as_array).map(Vec::len).max().unwrap_or(0);
+    let mut longest = 0;
+    for row in rows.iter().filter(|row| row.starts_with('[')) {
+        longest = longest.max(lines::parse::<Vec<IgnoredAny>>(row.as_bytes()).map_or(0, |items| items.len()));
+    }
+    let element_bytes = if dtype == DataType::String { STRING_BYTES } else { NUMBER_BYTES };
+    call.share.take(rows.len() * longest.max(1) * element_bytes)?;
+
     let filler = if dtype == DataType::String { json!("") } else { json!(0) };
-    rows.iter_mut().filter_map(Value::as_array_mut).for_each(|row| row.resize(longest, filler.clone()));
-    rows.iter_mut().for_each(restore);
-    tensor_of_json(&rows.into(), dtype)
+    let filled = rows.iter().map(parse).map(|mut row| {
+        if let Value::Array(items) = &mut row {
+            items.resize(longest, filler.clone());
+        }
+        restore(&mut row);
+        row
+    });
+    Ok(tensor_of_rows(filled, dtype).map_err(|cause| cause.at(format!("the output {}", quoted(name))))?)
 }
 
 pub fn predict(call: Call, message: Bytes) -> Outcome<Vec<u8>> {
@@ -97,6 +115,7 @@ pub fn predict(call: Call, message: Bytes) -> Outcome<Vec<u8>> {
     };
     let (inputs, signature): (BTreeMap<_, _>, _) =
         (inputs.iter().map(read).try_collect()?, &model_spec.signature_name);
+    call.share.take(inputs.values().map(text_bytes).sum())?;
     let definition = call.version.model().ok().map(|model| model.definition(signature)).transpose()?;
 
     let mut outputs: BTreeMap<String, Tensor> =
@@ -114,12 +133,18 @@ pub fn predict(call: Call, message: Bytes) -> Outcome<Vec<u8>> {
                 };
                 let lines = call.columns(signature, &inputs.iter().map(column).try_collect()?)?;
                 let dtype = |name: &String| Some(definition?.1.outputs.get(name)?.dtype());
-                let tensor = |(name, rows): (String, Vec<&str>)| {
-                    output_tensor(&rows, dtype(&name))
-                        .map_err(|cause| cause.at(format!("the output {}", quoted(&name))))
-                        .map(|tensor| (name, tensor))
-                };
-                by_output(&lines)?.into_iter().map(tensor).try_collect()?
+                let mut columns = by_output(&lines)?;
+                // A filter with a wrong name keeps all, so that the refusal below can offer them.
+                let is_output = |name: &String| columns.iter().any(|(own, _)| own == name);
+                if !output_filter.is_empty() && output_filter.iter().all(is_output) {
+                    columns.retain(|(name, _)| output_filter.contains(name));
+                }
+                let mut outputs = BTreeMap::new();
+                for (name, rows) in columns {
+                    let tensor = output_tensor(call, &name, &rows, dtype(&name))?;
+                    outputs.insert(name, tensor);
+                }
+                outputs
             }
         };
     if let Some(name) = output_filter.iter().find(|name| !outputs.contains_key(*name)) {

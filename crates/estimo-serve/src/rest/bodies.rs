@@ -12,7 +12,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::fault::{Api, Fault, Outcome};
-use crate::inference::{Call, Columns, Method, by_output, each_line, write_list, write_object};
+use crate::inference::{Call, Columns, Method, by_output, write_list, write_object};
+use crate::lines::each_line;
 use crate::version::Engine;
 
 /// No limit on instances may be higher. Past it, a list's items are not kept.
@@ -89,6 +90,7 @@ pub fn predictions(model: &Servable, api: Api, signature: &str, lines: &[u8]) ->
     let lone = model.definition(signature)?.1.outputs.keys().exactly_one().ok().filter(|_| api == Api::Rest);
     let [before, after] = lone.map_or([0, 0], |name| [Value::from(&**name).to_string().len() + 2, 1]);
     Ok(wrapped("predictions", |out| {
+        out.reserve(lines.len() + 2);
         write_list(out, each_line(lines).map(|line| &line[before..line.len() - after]))
     }))
 }
@@ -134,7 +136,7 @@ pub fn answer(call: Call, api: Api, method: Option<Method>, body: &[u8]) -> Outc
 }
 
 /// Returns the JSON of each output.
-fn by_columns(call: Call, signature: &str, inputs: &RawValue) -> Outcome<Vec<(String, Vec<u8>)>> {
+fn by_columns<'a>(call: Call, signature: &str, inputs: &'a RawValue) -> Outcome<Vec<(String, Vec<u8>)>> {
     let named = serde_json::from_str::<BTreeMap<String, &RawValue>>(inputs.get())
         .ok()
         .filter(|named| !named.keys().eq(["b64"]));
@@ -157,14 +159,14 @@ fn by_columns(call: Call, signature: &str, inputs: &RawValue) -> Outcome<Vec<(St
             })
             .collect());
     }
-    let column = |(name, given): (String, &RawValue)| match serde_json::from_str(given.get()) {
-        Ok(List(rows)) => Ok((name, rows.into_iter().map(<[u8]>::to_vec).collect())),
+    let column = |(name, given): (String, &'a RawValue)| match serde_json::from_str(given.get()) {
+        Ok(List(rows)) => Ok((name, rows)),
         Err(_) => Err(Fault::bad(format!(
             "the input {} must be a list with a value for each instance",
             quoted(name)
         ))),
     };
-    let columns: Columns<Vec<u8>> =
+    let columns: Columns<&[u8]> =
         named.unwrap_or_else(|| [(String::new(), inputs)].into()).into_iter().map(column).try_collect()?;
     let lines = call.columns(signature, &columns)?;
     Ok(by_output(&lines)?
@@ -188,9 +190,26 @@ fn by_examples(
     };
     let examples: Vec<_> = examples.iter().zip(1..).map(features).try_collect()?;
     let scores = call.scores(method, &call.signature_for(method, signature)?, context, &examples)?;
-    let results = match method {
-        Method::Classify => serde_json::to_vec(&scores),
-        Method::Regress => serde_json::to_vec(&scores.iter().flatten().map(|(_, value)| value).collect_vec()),
-    };
-    Ok(wrapped("results", |out| out.extend(results.unwrap_or_default())))
+    Ok(wrapped("results", |out| match method {
+        Method::Classify => write_list(out, scores.iter().map(|classes| pairs(classes))),
+        Method::Regress => write_list(out, scores.iter().flatten().map(|&(_, value)| number(value))),
+    }))
+}
+
+/// `[[LABEL, SCORE], ...]`
+fn pairs(classes: &[(String, f32)]) -> Vec<u8> {
+    let pair = |(label, score): &(String, f32)| format!("[{},{}]", Value::from(&**label), number(*score));
+    let mut out = Vec::new();
+    write_list(&mut out, classes.iter().map(pair));
+    out
+}
+
+/// With TensorFlow Serving's words for those that are not finite.
+fn number(value: f32) -> String {
+    match value {
+        f32::INFINITY => "Infinity".to_owned(),
+        f32::NEG_INFINITY => "-Infinity".to_owned(),
+        _ if value.is_nan() => "NaN".to_owned(),
+        _ => serde_json::to_string(&value).unwrap_or_default(),
+    }
 }

@@ -120,15 +120,7 @@ async fn answer(
         }
         _ => return Err(no_route(&request)),
     };
-    if let Some(encoding) =
-        request.headers().get("content-encoding").filter(|encoding| *encoding != "identity")
-    {
-        return Err(Fault::bad(format!(
-            "a body cannot have the encoding {}; send it plain",
-            quoted(encoding)
-        )));
-    }
-    let body = server.room.read(request.into_body()).await?;
+    let body = server.room.read_plain(request).await?;
     infer(&server.room, model.choose(choice)?, api, method, body).await
 }
 
@@ -143,7 +135,7 @@ pub async fn infer(
     if method.is_none()
         && let Some(line) = version.gather(&body, bodies::lone_instance).await
     {
-        return bodies::predictions(version.model()?, api, "", &line).map(Bytes::from);
+        return room.memory.share().hold(bodies::predictions(version.model()?, api, "", &line)?);
     }
     version.run(room, body, move |call, body| bodies::answer(call, api, method, &body)).await
 }

@@ -4,6 +4,7 @@ mod batch;
 mod fields;
 mod requests;
 mod signatures;
+mod sizes;
 mod tensors;
 mod versions;
 
@@ -13,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use batch::Batch;
 pub use estimo_data::{CHUNK_ROWS, with_plain_numbers};
-use estimo_data::{Schema, Spelling, parse_instances};
+use estimo_data::{Schema, Slips, Spelling, parse_instances};
 use estimo_error::{Error, Result, offer, quoted};
 use estimo_formats::proto::SignatureDef;
 use estimo_graph::{Batching, Signature, Tensor, Vocabulary};
@@ -21,7 +22,7 @@ pub use estimo_model::skew::FieldCounts;
 use fields::Tally;
 pub use requests::instance_texts;
 use serde_json::Value;
-pub use tensors::{tensor_of_json, write_rows, write_tensor};
+pub use tensors::{tensor_of_json, tensor_of_rows, write_rows, write_tensor};
 pub use versions::{Stamp, copy_model, stamp, versions};
 
 use crate::imported::{Imported, is_serialized};
@@ -229,6 +230,11 @@ impl Entry {
     /// Whether an instance gets the same answer whatever is in its batch. A graph may mix its rows.
     pub fn keeps_rows_apart(&self) -> bool {
         self.fused.as_ref().is_some_and(|fused| !fused.takes_strings)
+    }
+
+    /// For a caller that fills in the absent fields of a canned model's instances, and so hides them from the model.
+    pub fn slips(&self) -> Option<Slips> {
+        self.fused.as_ref().map(|fused| Slips::of_schema(&fused.schema))
     }
 
     fn vocabularies(&self) -> &[Vocabulary] {

@@ -1,6 +1,6 @@
 //! Between tensors and JSON.
 
-use estimo_error::Result;
+use estimo_error::{Error, Result};
 use estimo_graph::{DataType, Tensor};
 use serde_json::Value;
 
@@ -10,6 +10,21 @@ use crate::imported::{Elements, Given, write_elements};
 pub fn tensor_of_json(value: &Value, dtype: DataType) -> Result<Tensor> {
     let mut elements = Elements::new(dtype);
     let shape = elements.push(Given::Json(value), false, Default::default())?;
+    elements.vector(0..elements.len())?.reshaped(&shape)
+}
+
+/// As [`tensor_of_json`] of a list of these. Parsed JSON is many times the size of a tensor, so they come one by one.
+pub fn tensor_of_rows(rows: impl ExactSizeIterator<Item = Value>, dtype: DataType) -> Result<Tensor> {
+    let mut elements = Elements::new(dtype);
+    let mut shape = vec![rows.len()];
+    for (at, row) in rows.enumerate() {
+        let own = elements.push(Given::Json(&row), false, Default::default())?;
+        if at == 0 {
+            shape.extend_from_slice(&own);
+        } else if shape[1..] != own[..] {
+            return Err(Error::data("its rows differ in shape, so they make no tensor"));
+        }
+    }
     elements.vector(0..elements.len())?.reshaped(&shape)
 }
 

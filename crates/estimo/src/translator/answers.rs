@@ -1,9 +1,12 @@
 //! Translating sentences.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use estimo_data::{Batch, Chunk, Field, Format, Input, Kind, Rejects, Schema, Table, parse_instances};
-use estimo_error::Result;
+use estimo_data::{
+    Batch, Chunk, Chunks, Field, Format, Input, Kind, Rejects, Schema, Table, parse_instances,
+};
+use estimo_error::{Result, is_url};
 use estimo_kernels::{Isa, Pool};
 use estimo_model::custom::Weights;
 use estimo_model::translator::{FIELDS, Search};
@@ -50,11 +53,22 @@ impl Design {
     }
 }
 
-fn schema(keys: &[String]) -> Schema {
-    let fields = [Field::new(FIELDS[0], Kind::Text)]
-        .into_iter()
-        .chain(keys.iter().map(|key| Field::new(key, Kind::Key)));
-    Schema { fields: fields.collect(), allows_empty_row: true, ..Schema::default() }
+fn schema(keys: &[String], may_lack_keys: bool) -> Schema {
+    let key = |name: &String| Field { has_default: may_lack_keys, ..Field::new(name, Kind::Key) };
+    let fields = [Field::new(FIELDS[0], Kind::Text)].into_iter().chain(keys.iter().map(key));
+    Schema { fields: fields.collect(), ..Schema::default() }
+}
+
+/// Whether a file has columns or starts with a JSON object, and so is no text to translate.
+/// A pipe cannot be looked into twice.
+fn holds_instances(context: &Context, file: &Path) -> Result<bool> {
+    if !file.is_file() && !is_url(file) {
+        return Ok(false);
+    }
+    let input = Input { storage: context.storage.clone(), format: Format::Lines, ..Input::default() };
+    let Some(chunk) = Chunks::new(input, vec![file.to_owned()]).next().transpose()? else { return Ok(false) };
+    let is_object = |line: &&[u8]| serde_json::from_slice::<Value>(line).is_ok_and(|value| value.is_object());
+    Ok(chunk.names().is_some() || chunk.lines().0.first().is_some_and(is_object))
 }
 
 impl Translating {
@@ -109,7 +123,7 @@ impl Translating {
         parse_instances(
             &texts.iter().map(String::as_bytes).collect_vec(),
             first,
-            &schema(keys),
+            &schema(keys, false),
             Default::default(),
         )
     }
@@ -118,7 +132,7 @@ impl Translating {
         self.answer(Self::parse(instances.iter().cloned(), first, &[]), &[])
     }
 
-    /// Files that are not said to be JSON have a sentence on each line.
+    /// Files of text that are not JSON have a sentence on each line.
     pub fn answer_files(
         self: &Arc<Self>,
         context: &Context,
@@ -129,15 +143,19 @@ impl Translating {
         if let Some(key) = instances.keys.iter().find(|key| OUTPUTS.contains(&key.as_str())) {
             return Err(key_clash(key));
         }
-        if instances.format == Format::Detect && instances.table.is_none() {
-            let files = context.storage.expand(&std::mem::take(&mut instances.files))?;
+        let files = context.storage.expand(&instances.files)?;
+        if instances.format == Format::Detect
+            && let Some(first) = files.first()
+            && (instances.is_headerless || !holds_instances(context, first)?)
+        {
+            instances.files.clear();
             let batches: Vec<_> =
                 files.iter().map(|file| corpus::batch([corpus::sentences(context, file)?])).try_collect()?;
             instances.table = Some(Table::new(batches));
         }
         let input = Input {
             format: instances.format,
-            ..rows::input(context, settings, schema(&instances.keys), false)
+            ..rows::input(context, settings, schema(&instances.keys, instances.may_lack_keys), false)
         };
         let (model, keys) = (Arc::clone(self), instances.keys.clone());
         let answer = move |_, chunk: Chunk| {
