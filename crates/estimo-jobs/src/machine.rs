@@ -17,6 +17,8 @@ use crate::site::{Exit, Handle, Launch, Usage};
 /// Its value is the job's marker and the process's number.
 const MARK: &str = "ESTIMO_PROCESS";
 const REPORTS: &str = "hypertune.json";
+/// A process that ends so soon after it has handled SIGTERM was ended by that, whatever its status.
+const TIME_TO_SAVE: Duration = Duration::from_secs(120);
 const LARGEST_EVIDENCE: u64 = 1 << 20;
 const GLANCE: Duration = Duration::from_millis(20);
 /// A process that is stuck in the kernel does not end even on SIGKILL.
@@ -87,6 +89,12 @@ impl Started {
     fn read(&self, name: &str) -> String {
         let bytes = Storage::default().read(&self.evidence.join(name), LARGEST_EVIDENCE);
         String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+    }
+
+    fn has_just_handled_sigterm(&self) -> bool {
+        let mark = self.evidence.join(format!("sigterm-{}", self.child.id()));
+        let time = mark.metadata().and_then(|about| about.modified());
+        time.is_ok_and(|time| time.elapsed().unwrap_or_default() < TIME_TO_SAVE)
     }
 }
 
@@ -203,7 +211,12 @@ impl Machine {
     }
 
     pub fn exit(&mut self, process: Handle) -> Option<Exit> {
-        let status = self.started[process.0].child.try_wait().ok()??;
+        let started = &mut self.started[process.0];
+        let status = started.child.try_wait().ok()??;
+        // Many trainers save a checkpoint and exit with 0, though their work is not done.
+        if started.has_just_handled_sigterm() {
+            return Some(Exit::Signal(Signal::TERM.as_raw()));
+        }
         Some(status.signal().map_or_else(|| Exit::Status(status.code().unwrap_or(-1)), Exit::Signal))
     }
 

@@ -56,6 +56,21 @@ impl Run<'_> {
         }
     }
 
+    fn prepare(&mut self) -> Result<(), Ending> {
+        let mut retries = self.order.policy.retries;
+        loop {
+            match self.ask(|site, errand| site.prepare(errand)) {
+                Err(Ending::Failed(diagnosis)) if diagnosis.may_pass && retries > 0 => {
+                    retries -= 1;
+                    self.site.stop_all(Duration::ZERO);
+                    self.check_stop()?;
+                    self.warn(format!("the job is prepared again. {diagnosis}"));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
     fn train(&mut self) -> Result<(), Ending> {
         self.check_stop()?;
         if self.status.attempts > self.order.policy.retries {
@@ -63,7 +78,7 @@ impl Run<'_> {
                 Error::model("the process that watched the job was lost, and no attempts are left").into()
             );
         }
-        self.ask(|site, errand| site.prepare(errand))?;
+        self.prepare()?;
         let outcome = match &self.order.study {
             Some(study) => self.conduct(study),
             None => self.attempts(),

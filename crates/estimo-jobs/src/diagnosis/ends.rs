@@ -48,6 +48,13 @@ pub fn describe(exit: Exit) -> String {
     }
 }
 
+/// For a signal that no fault of the process itself brings about.
+pub fn from_outside(exit: Exit) -> Option<Diagnosis> {
+    let name = signal_name(exit).filter(|name| ["SIGKILL", "SIGTERM", "SIGHUP", "SIGINT"].contains(name))?;
+    let cause = format!("something outside the job stopped it with {name}");
+    Some(Diagnosis { may_pass: true, ..Diagnosis::new(cause, "") })
+}
+
 /// A process says why it exits or aborts. What it printed before any other signal is beside the point, unless Python had
 /// given up: it may then crash on its way to the abort.
 pub fn has_last_words(evidence: &Evidence) -> bool {
@@ -99,10 +106,14 @@ pub fn by_signal(evidence: &Evidence) -> Option<Diagnosis> {
             format!("native code gave up with {name}{place}; its last lines may say why. {of_memory}"),
             "",
         ),
-        _ => Diagnosis {
+        "SIGPIPE" => Diagnosis {
             may_pass: true,
-            ..Diagnosis::new(format!("something outside the job stopped it with {name}. {of_memory}"), "")
+            ..Diagnosis::new("it wrote to a pipe or a socket whose reader had gone (SIGPIPE)", "")
         },
+        _ => {
+            let stopped = from_outside(evidence.exit?)?;
+            Diagnosis { cause: format!("{}. {of_memory}", stopped.cause), ..stopped }
+        }
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod ends;
 mod evidence;
+mod installs;
 mod paths;
 mod rules;
 mod stalls;
@@ -129,6 +130,10 @@ impl Evidence<'_> {
             .filter(|_| self.prepared.python.is_none())?;
         let hint = self.tails[1][at..].iter().find_map(|line| line.strip_prefix("hint: "));
         let cause = &self.tails[1][at]["error: ".len()..];
+        if cause.starts_with("interrupted") {
+            let cause = format!("something outside the job stopped it with a signal: {cause}");
+            return Some(Diagnosis { may_pass: true, ..Diagnosis::new(cause, "") });
+        }
         let lost_a_peer = cause.starts_with(estimo_error::PEER_FAULT);
         Some(Diagnosis {
             lost_a_peer,
@@ -155,7 +160,9 @@ pub fn explain(evidence: &Evidence) -> Diagnosis {
 /// For a command that prepares a job. `purpose` completes "could not".
 pub fn failed_step(purpose: &str, exit: Exit, output: &Output) -> Diagnosis {
     let lines = output.printed().tails.iter().flatten().cloned().collect_vec();
-    let known = rules::explain_install(&lines.join("\n")).unwrap_or_else(|| Diagnosis::new(UNKNOWN, ""));
+    let known = ends::from_outside(exit)
+        .or_else(|| installs::explain(&lines.join("\n")))
+        .unwrap_or_else(|| Diagnosis::new(UNKNOWN, ""));
     let errors = lines.iter().map(String::as_str).filter(|line| line.to_lowercase().contains("error"));
     let evidence = [
         Some(ends::describe(exit)),

@@ -161,14 +161,21 @@ const RULES: &[Rule] = &[
         "it lost its connection to another process", "") },
 ];
 
+/// For failures of pip and micromamba other than a package's build, which `installs.rs` explains.
 #[rustfmt::skip]
 const INSTALL_RULES: &[Rule] = &[
-    rule(r"NewConnectionError|Temporary failure in name resolution|Could not resolve host|CERTIFICATE_VERIFY_FAILED",
+    rule(r"No space left on device|Disk quota exceeded", "the disk is full", "free some space"),
+    rule(r"(?m)ERROR: Package '([^']+)' requires a different Python: (.*)$", "`$1` needs another Python: $2", "choose a runtime whose Python it supports"),
+    rule(r"(\S+) is not a supported wheel on this platform", "the wheel `$1` was built for another Python or another machine", "build it under the runtime's Python, or give its source archive"),
+    rule(r"ResolutionImpossible|conflicting dependencies", "the packages ask for versions that conflict", "loosen the versions in `install_requires`"),
+    // pip also logs tries that failed before one that worked, so they count only if it has then seen no version at all.
+    rule(r"(?s)after connection broken by.*from versions: (?:none)?\)|Max retries exceeded|Could not resolve host|Could not fetch URL.*CERTIFICATE_VERIFY_FAILED",
         "the package index could not be reached", "check the network and pip's settings, or name a ready runtime in the platform's settings"),
+    rule(r"(?s)require a different python version.*No matching distribution found for (\S+)", "pip found no version of `$1` for this Python, and passed over some that need another",
+        "choose a runtime whose Python it supports, or ask for another version in `install_requires`"),
     rule(r"No matching distribution found for (\S+)", "pip found no version of `$1` for this Python",
         "check its name and version in `install_requires`, or choose a runtime whose Python it supports"),
-    rule(r"ResolutionImpossible|conflicting dependencies", "the packages ask for versions that conflict", "loosen the versions in `install_requires`"),
-    rule(r"(?m)^\s*(\w*(?:Error|Exception): .*)$", "building a package raised $1", "mend its setup.py, and try `pip install` on it under the runtime's Python"),
+    rule(r"No module named '?(pip|venv)\b", "the runtime's Python has no `$1`", "install it there, or name another Python in the platform's settings"),
 ];
 
 impl Rule {

@@ -53,6 +53,33 @@ def record_exceptions():
     sys.excepthook = hook
 
 
+def record_sigterm():
+    # type: () -> None
+    """A trainer's own handler would hide that the signal came."""
+    import signal
+
+    usual = signal.signal
+
+    def set_handler(signalnum, handler):
+        # type: (Any, Any) -> Any
+        if signalnum != signal.SIGTERM:
+            return usual(signalnum, handler)
+
+        def recording(number, frame):
+            # type: (int, Any) -> Any
+            try:
+                open(os.path.join(FOLDER, "sigterm-%d" % os.getpid()), "w").close()
+            except Exception:
+                pass
+            return handler(number, frame)
+
+        vars(recording)["__wrapped__"] = handler
+        before = usual(signalnum, recording if callable(handler) else handler)
+        return vars(before)["__wrapped__"] if getattr(before, "__code__", None) is recording.__code__ else before
+
+    vars(signal)["signal"] = set_handler
+
+
 class AroundPaddle(object):
     """Paddle takes over the fatal signals as it is imported. Coming after it, both reports are written."""
 
@@ -155,5 +182,6 @@ if False:
 
 if os.path.isdir(FOLDER):
     record_exceptions()
+    record_sigterm()
     (record_stacks if sys.version_info[0] > 2 else record_stacks_in_python_2)()
 run_the_usual_one()
