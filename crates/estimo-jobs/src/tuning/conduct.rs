@@ -6,14 +6,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use estimo_error::{Error, Result};
+use estimo_storage::Storage;
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::delivered::Report;
 use super::objective::Objective;
 use super::{Outcome, Study, Trial, suggest};
 use crate::diagnosis::Diagnosis;
 use crate::order::TrialMark;
-use crate::output::{Sink, say};
+use crate::output::{Sink, Stream, say};
 use crate::site::{Ending, Site, Usage};
 use crate::supervise::Run;
 use crate::{Order, Program, State, Status};
@@ -26,9 +28,9 @@ const FAILURES_AT_START: usize = 5;
 
 /// From a trial's thread, with its place among the trials.
 enum News {
-    /// With whether they are figures of training.
-    Reports(usize, Vec<(i64, f64)>, bool),
-    Ended(usize, Result<(), Ending>, Option<Value>),
+    Reports(usize, Vec<(i64, f64)>),
+    /// With its step and its score, and with what it ran.
+    Ended(usize, Result<(i64, f64), Ending>, Option<Value>),
 }
 
 /// The job's order, for one trial.
@@ -40,6 +42,9 @@ fn trial_order(job: &Order, study: &Study, trial: &Trial, lane: usize) -> Order 
         if word.starts_with("--job-dir=") || at > 0 && job.args[at - 1] == "--job-dir" {
             *word = within(word);
         }
+    }
+    if let Program::Spec { .. } = job.program {
+        order.args.push("--json".to_owned());
     }
     for (name, value) in &trial.values {
         order.args.extend(match job.program {
@@ -59,8 +64,10 @@ fn event_folders(job: &Order, id: usize, site: &dyn Site) -> Vec<std::path::Path
         .iter()
         .map(|word| word.split_once('=').map_or(&**word, |(_, value)| value))
         .filter(|word| word.contains('/'));
-    let all = job.job_dir.as_deref().into_iter().chain(named);
-    all.map(|folder| site.visible(job, folder).join(id.to_string())).unique().collect()
+    let within = |folder: &str| site.visible(job, folder).join(id.to_string());
+    // An argument with a slash may be anything, such as the URL of another service.
+    let named = named.map(within).filter(|folder| Storage::default().list(folder).is_ok());
+    job.job_dir.as_deref().map(within).into_iter().chain(named).unique().collect()
 }
 
 struct TrialRun<'a> {
@@ -77,14 +84,19 @@ struct TrialRun<'a> {
 impl TrialRun<'_> {
     fn run(self, metric: &str) {
         let Self { at, order, site, objective, sink, observe, stop, news } = self;
-        let (id, watched) = (at + 1, Mutex::new((objective, Instant::now())));
-        let reports = |objective: &Objective| {
-            News::Reports(at, objective.reports(metric), objective.reports_training(metric))
-        };
+        let id = at + 1;
+        let watched = Mutex::new((objective, Instant::now()));
+        let is_spec = matches!(order.program, Program::Spec { .. });
+        let (own_reports, printed_reports) = channel();
         let mut run = Run {
             order: &order,
             site,
-            sink: Arc::new(move |task, stream, line| sink(&format!("{id}/{task}"), stream, line)),
+            sink: Arc::new(move |task, stream, line| {
+                if is_spec && stream == Stream::Out {
+                    drop(own_reports.send(Report::parse(line)));
+                }
+                sink(&format!("{id}/{task}"), stream, line);
+            }),
             status: Status::default(),
             report: &|_| {},
             observe: &|task, usage, limit| {
@@ -92,27 +104,23 @@ impl TrialRun<'_> {
                 let (objective, looked_at) = &mut *watched.lock().unwrap_or_else(PoisonError::into_inner);
                 objective.take_reports(task, &usage.reports);
                 if looked_at.elapsed() >= BETWEEN_LOOKS {
-                    objective.read_events();
+                    // A folder that cannot be read now may be the next time.
+                    drop(objective.read_events());
                     *looked_at = Instant::now();
                 }
-                drop(news.send(reports(objective)));
+                drop(news.send(News::Reports(at, objective.reports(metric))));
             },
             is_cancelled: &|| stop.load(Ordering::Relaxed),
         };
         let outcome = run.attempts();
         let objective = &mut watched.lock().unwrap_or_else(PoisonError::into_inner).0;
-        objective.read_events();
-        let lack = |cause| {
-            Err(Ending::Failed(
-                Diagnosis { subject: "the trial has no result".into(), cause, ..Diagnosis::default() }.into(),
-            ))
-        };
-        drop(news.send(reports(objective)));
-        drop(news.send(News::Ended(
-            at,
-            outcome.and_then(|()| objective.lack(metric).map_or(Ok(()), lack)),
-            run.status.ran_with,
-        )));
+        objective.report = printed_reports.try_iter().flatten().last();
+        let score = objective.score(metric).map_err(|cause| {
+            let subject = "the trial has no result".into();
+            Ending::Failed(Diagnosis { subject, cause, ..Diagnosis::default() }.into())
+        });
+        drop(news.send(News::Reports(at, objective.reports(metric))));
+        drop(news.send(News::Ended(at, outcome.and(score), run.status.ran_with)));
     }
 }
 
@@ -143,7 +151,7 @@ impl Run<'_> {
         };
         let id = trials.len() + 1;
         // It would report another's score for its own values.
-        if let Some(folder) = Objective::new(event_folders(self.order, id, &*self.site)).used_folder() {
+        if let Some(folder) = Objective::new(event_folders(self.order, id, &*self.site)).used_folder()? {
             return Err(Error::spec(format!("{} holds a trial of another study", folder.display()))
                 .with_hint("give each study a new folder"));
         }
@@ -151,16 +159,17 @@ impl Run<'_> {
         Ok(Some(id - 1))
     }
 
-    fn end_trial(&mut self, at: usize, outcome: Result<(), Ending>, study: &Study) {
+    fn end_trial(&mut self, at: usize, outcome: Result<(i64, f64), Ending>, study: &Study) {
         let trial = &mut self.status.trials[at];
         trial.was_stopped_early &= matches!(outcome, Err(Ending::Cancelled));
+        trial.delivered = outcome.as_ref().ok().copied();
         let last = trial
-            .reports
-            .last()
+            .delivered
+            .or(trial.reports.last().copied())
             .map(|(step, value)| format!(" with {} {value} at step {step}", study.metric))
             .unwrap_or_default();
         let (state, severity, text) = match outcome {
-            Ok(()) => (State::Succeeded, "INFO", format!("ended{last}")),
+            Ok(_) => (State::Succeeded, "INFO", format!("ended{last}")),
             Err(Ending::Failed(diagnosis)) => (
                 State::Failed,
                 "ERROR",
@@ -254,8 +263,7 @@ impl Run<'_> {
                 }
                 has_room = false;
                 match news.recv_timeout(TICK) {
-                    Ok(News::Reports(at, reports, are_of_training)) => {
-                        self.status.trials[at].reports_training = are_of_training;
+                    Ok(News::Reports(at, reports)) => {
                         self.status.trials[at].reports = reports;
                         self.status.trials[at].was_stopped_early |=
                             study.is_hopeless(&self.status.trials[at], &self.status.trials);

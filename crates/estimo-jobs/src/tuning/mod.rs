@@ -1,10 +1,12 @@
 //! Tuning: a study, and its trials.
 
 mod conduct;
+mod delivered;
 mod objective;
 mod search;
 mod space;
 mod surrogate;
+mod validation;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +15,9 @@ use serde::{Deserialize, Serialize};
 pub use space::{Domain, Parameter, Scale};
 
 use crate::State;
+
+/// ML Engine's name for the metric of a study that gives none.
+pub const USUAL_METRIC: &str = "training/hptuning/metric";
 
 /// By parameter, as a trainer gets them.
 pub type Values = BTreeMap<String, String>;
@@ -43,20 +48,18 @@ pub struct Trial {
     pub end_time: Option<String>,
     /// Some of its finite reports, with the last: a step and a value.
     pub reports: Vec<(i64, f64)>,
-    /// Whether those are figures of training, as they may be until its first evaluation.
+    /// The step and the value of the model that it has left, which may be older than its last report.
     #[serde(default)]
-    pub reports_training: bool,
+    pub delivered: Option<(i64, f64)>,
     pub was_stopped_early: bool,
     pub error_message: Option<String>,
 }
 
 impl Trial {
-    /// Its last report, if that counts.
+    /// Its step and its score, if it has one that counts.
     pub fn result(&self) -> Option<(i64, f64)> {
-        self.reports
-            .last()
-            .copied()
-            .filter(|_| self.state == State::Succeeded || self.was_stopped_early && self.state.has_ended())
+        let counts = self.state == State::Succeeded || self.was_stopped_early && self.state.has_ended();
+        self.delivered.or(self.reports.last().copied()).filter(|_| counts)
     }
 }
 
@@ -66,12 +69,42 @@ impl Study {
         if self.minimizes { value } else { -value }
     }
 
-    /// Best first, and then those with no result.
+    /// Best first, and then those with no result. One that was stopped early has left no model of the step that was
+    /// scored, so it comes after all that finished.
     pub fn ranked<'t>(&self, trials: &'t [Trial]) -> Vec<&'t Trial> {
-        let (mut all, cost) = (Vec::from_iter(trials), |trial: &Trial| {
-            trial.result().map_or(f64::INFINITY, |(_, value)| self.cost(value))
-        });
-        all.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        let group = |trial: &Trial| (trial.result().is_none(), trial.was_stopped_early);
+        let cost = |trial: &Trial| trial.result().map_or(f64::INFINITY, |(_, value)| self.cost(value));
+        let mut all = Vec::from_iter(trials);
+        all.sort_by(|a, b| group(a).cmp(&group(b)).then(cost(a).total_cmp(&cost(b))));
         all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_best_trial_is_one_that_finished_and_has_the_score_of_what_it_delivered() {
+        let study = Study {
+            metric: "auc".into(),
+            minimizes: false,
+            algorithm: Algorithm::Grid,
+            parameters: Vec::new(),
+            trials: 4,
+            parallel_trials: 1,
+            failed_trials: None,
+            stops_early: true,
+            seed: 0,
+            earlier: Vec::new(),
+        };
+        let trial = |id, state, value| Trial { id, state, reports: vec![(9, value)], ..Trial::default() };
+        let trials = [
+            trial(1, State::Failed, 1.0),
+            Trial { was_stopped_early: true, ..trial(2, State::Cancelled, 0.9) },
+            trial(3, State::Succeeded, 0.7),
+            Trial { delivered: Some((4, 0.8)), ..trial(4, State::Succeeded, 0.6) },
+        ];
+        assert_eq!(Vec::from_iter(study.ranked(&trials).iter().map(|trial| trial.id)), [4, 3, 2, 1]);
     }
 }

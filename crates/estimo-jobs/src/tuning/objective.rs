@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use estimo_error::{listed, quoted};
+use estimo_error::{Result, listed, quoted};
 use estimo_formats::scalars::{Scalars, Series};
 use estimo_storage::Storage;
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
+use super::delivered::{self, Report};
+use super::validation::{self, Events};
 use super::{Study, Trial};
 
 const KEPT_REPORTS: usize = 30;
@@ -20,16 +22,13 @@ const FEWEST_TO_COMPARE: usize = 3;
 #[derive(Default)]
 pub struct Objective {
     /// Those that may hold its event files.
-    folders: Vec<PathBuf>,
-    events: Scalars,
+    folders: Vec<Events>,
+    /// A spec's own word on how it ended.
+    pub report: Option<Report>,
     reported: BTreeMap<String, Series>,
     /// By task: the time of the last line that was taken.
     taken: HashMap<String, f64>,
     storage: Storage,
-}
-
-fn is_evaluation(run: &str) -> bool {
-    ["eval", "valid", "test"].iter().any(|word| run.contains(word))
 }
 
 fn number(value: &Value) -> Option<f64> {
@@ -38,7 +37,8 @@ fn number(value: &Value) -> Option<f64> {
 
 impl Objective {
     pub fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders, ..Self::default() }
+        let folders = folders.into_iter().map(|folder| Events { folder, scalars: Scalars::default() });
+        Self { folders: folders.collect(), ..Self::default() }
     }
 
     /// The library keeps its last hundred lines, and may be caught in the middle of writing them.
@@ -60,57 +60,79 @@ impl Objective {
         }
     }
 
-    /// A folder that cannot be read now may be the next time.
-    pub fn read_events(&mut self) {
-        self.folders.iter().for_each(|folder| drop(self.events.refresh(&self.storage, folder)));
+    /// An error in one folder does not keep the others from being read.
+    pub fn read_events(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        for events in &mut self.folders {
+            outcome = outcome.and(events.scalars.refresh(&self.storage, &events.folder));
+        }
+        outcome
     }
 
     /// One of its folders that holds figures already.
-    pub fn used_folder(&self) -> Option<&PathBuf> {
-        self.folders.iter().find(|folder| {
-            let mut events = Scalars::default();
-            events.refresh(&self.storage, folder).is_ok() && !events.series.is_empty()
-        })
+    pub fn used_folder(mut self) -> Result<Option<PathBuf>> {
+        self.read_events()?;
+        Ok(self
+            .folders
+            .into_iter()
+            .find(|events| !events.scalars.series.is_empty())
+            .map(|events| events.folder))
     }
 
-    /// An evaluation's figure comes before training's of the same name.
-    fn points(&self, metric: &str) -> &[(i64, f64)] {
-        let written = self.events.series.iter().filter(|((_, tag), _)| tag == metric);
-        let written = written.min_by_key(|((run, _), _)| !is_evaluation(run));
-        self.reported.get(metric).or(written.map(|(_, series)| series)).map_or(&[], |series| &series.points)
-    }
-
-    pub fn reports_training(&self, metric: &str) -> bool {
-        !self.reported.contains_key(metric)
-            && !self.events.series.keys().any(|(run, tag)| tag == metric && is_evaluation(run))
-    }
-
+    /// Some of the validation figures so far, with the last.
     pub fn reports(&self, metric: &str) -> Vec<(i64, f64)> {
-        let finite = self.points(metric).iter().copied().filter(|(_, value)| value.is_finite()).collect_vec();
+        let points = match self.reported.get(metric) {
+            Some(series) => &series.points[..],
+            None => {
+                validation::choose(&self.folders, metric).ok().flatten().map_or(&[][..], |found| found.points)
+            }
+        };
+        let finite = points.iter().copied().filter(|(_, value)| value.is_finite()).collect_vec();
         finite.iter().copied().rev().step_by(finite.len().div_ceil(KEPT_REPORTS).max(1)).rev().collect()
     }
 
-    /// Why a trial that has ended well has no result.
-    pub fn lack(&self, metric: &str) -> Option<String> {
-        let names = self
-            .reported
-            .keys()
-            .chain(self.events.series.keys().map(|(_, tag)| tag))
-            .sorted()
-            .dedup()
-            .collect_vec();
-        match self.points(metric).last() {
-            Some((_, value)) if value.is_finite() => None,
-            Some((step, value)) => Some(format!("its last {}, at step {step}, was {value}", quoted(metric))),
-            None if names.is_empty() => Some(format!(
+    fn never_reported(&self, metric: &str) -> String {
+        let written = self.folders.iter().flat_map(|events| events.scalars.series.keys()).map(|(_, tag)| tag);
+        let names = self.reported.keys().chain(written).sorted().dedup().collect_vec();
+        if names.is_empty() {
+            return format!(
                 "it never reported {}, nor any other metric. Write summaries in its --job-dir, or report through cloudml-hypertune",
                 quoted(metric)
-            )),
-            None => Some(format!(
-                "it never reported {}, but only {}. Set `hyperparameterMetricTag` to one of those",
-                quoted(metric),
-                names.chunks(8).take(8).map(listed).join(", ")
-            )),
+            );
+        }
+        format!(
+            "it never reported {}, but only {}. Set `hyperparameterMetricTag` to one of those",
+            quoted(metric),
+            names.chunks(8).take(8).map(listed).join(", ")
+        )
+    }
+
+    /// The last figure, unless the only models that the trial has left are of earlier ones.
+    fn delivered_point(&mut self, metric: &str) -> Result<Option<(i64, f64)>, String> {
+        if let Some(series) = self.reported.get(metric) {
+            return Ok(series.points.last().copied());
+        }
+        self.read_events().map_err(|cause| cause.to_string())?;
+        let Some(found) = validation::choose(&self.folders, metric)? else { return Ok(None) };
+        let last = found.points.last().copied();
+        let steps =
+            delivered::steps(&self.storage, &found.events.folder).map_err(|cause| cause.to_string())?;
+        if last.is_some_and(|(step, _)| steps.contains(&step)) {
+            return Ok(last);
+        }
+        Ok(found.points.iter().copied().find(|(step, _)| steps.last() == Some(step)).or(last))
+    }
+
+    /// For a trial that has ended well: the step and the value of its model, or why it has no result.
+    pub fn score(&mut self, metric: &str) -> Result<(i64, f64), String> {
+        let point = self.delivered_point(metric);
+        if let Some(report) = self.report.as_ref().filter(|report| report.has(metric) || point != Ok(None)) {
+            return report.score(metric);
+        }
+        match point? {
+            Some((step, value)) if value.is_finite() => Ok((step, value)),
+            Some((step, value)) => Err(format!("its last {}, at step {step}, was {value}", quoted(metric))),
+            None => Err(self.never_reported(metric)),
         }
     }
 }
@@ -129,8 +151,8 @@ impl Study {
         };
         let longer = others.iter().filter(|other| {
             !other.was_stopped_early
-                && other.reports_training == trial.reports_training
-                && other.result().is_some_and(|(last, _)| last as f64 > 1.25 * step as f64)
+                && other.result().is_some()
+                && other.reports.last().is_some_and(|&(last, _)| last as f64 > 1.25 * step as f64)
         });
         let costs = longer.filter_map(best).sorted_by(f64::total_cmp).collect_vec();
         self.stops_early && costs.len() >= FEWEST_TO_COMPARE && best(trial) > Some(costs[costs.len() / 2])
