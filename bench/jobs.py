@@ -19,7 +19,7 @@ from processes import run, verdict
 
 BENCH = Path(__file__).resolve().parent
 CENSUS = BENCH.parent / "examples/census/census.yaml"
-JOBS, STORED, LINES = "/v1/projects/p/jobs", 10_000, 1_000_000
+JOBS, STORED, LINES = "/v1/projects/default/jobs", 10_000, 1_000_000
 
 
 class Platform:
@@ -74,7 +74,8 @@ def lists_and_logs(platform: Platform) -> None:
     with platform.running():
         platform.train("first")
     with contextlib.closing(sqlite3.connect(platform.state / "platform.sqlite")) as store, store:
-        copy = "INSERT INTO jobs SELECT NULL, ?1, 1, json_set(resource, '$.jobId', ?1), placement FROM jobs LIMIT 1"
+        copy = """INSERT INTO jobs (project, id, has_ended, resource, placement)
+            SELECT project, ?1, 1, json_set(resource, '$.jobId', ?1), placement FROM jobs LIMIT 1"""
         store.executemany(copy, [[f"job{number}"] for number in range(STORED)])
     with next(platform.state.glob("jobs/first-*/log.jsonl")).open("a") as log:
         entry = {"time": "2026-01-01T00:00:00.000000000Z", "task": "master-replica-0", "severity": "INFO"}

@@ -231,6 +231,8 @@ pub struct Predict {
     #[arg(long, value_parser = ["json"], requires = "deployed")]
     pub format: Option<String>,
     #[command(flatten)]
+    pub project: platform::scope::Project,
+    #[command(flatten)]
     pub options: PredictOptions,
 }
 

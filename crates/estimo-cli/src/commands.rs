@@ -32,13 +32,14 @@ pub fn run(
         }
         Command::Train(arguments) => train(*arguments, status, out),
         Command::Evaluate(arguments) => evaluate(arguments, status, out),
-        Command::Predict(Predict { deployed: Some(model), version, format, options, .. }) => {
+        Command::Predict(Predict { deployed: Some(model), version, format, project, options, .. }) => {
             let path = Vec::from_iter(
                 ["models", &model]
                     .into_iter()
                     .chain(version.iter().flat_map(|version| ["versions", version])),
             );
             platform::models::predict(
+                &project,
                 &path,
                 &instances(options.input),
                 options.signature_name.as_deref(),

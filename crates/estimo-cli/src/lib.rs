@@ -30,7 +30,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>, own_command: &[OsString])
     status.clear();
     match result {
         Err(cause) if !out.is_closed => {
-            status.say(&format!("error: {cause}"));
+            status.say(&platform::escape::lines(&format!("error: {cause}")));
             1
         }
         _ => 0,

@@ -1,230 +1,182 @@
-//! A trainer's packages. None of their members may lead out of the folder that it is unpacked in.
+//! One file of a job's packages: an archive, or an executable. No member may lead out of the folder that it is
+//! unpacked in.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use estimo_error::{Error, Result, human_bytes, offer, quoted};
+use estimo_error::{Error, Result, human_bytes, quoted};
 use flate2::read::MultiGzDecoder;
-use itertools::Itertools;
+use zip::ZipArchive;
 
-const MOST_MEMBERS: usize = 200_000;
+pub const MOST_MEMBERS: usize = 200_000;
 const MOST_BYTES: u64 = 8 << 30;
 const BUILD_FILES: [&str; 2] = ["setup.py", "pyproject.toml"];
-/// Of a file or a folder beside a `setup.py` that is sent along, such as its README.
-const LARGEST_COMPANION: u64 = 8 << 20;
+/// ELF, and Mach-O for one processor and for several.
+const NATIVE_MARKS: [&[u8]; 3] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+const OTHER_COMPRESSIONS: [(&[u8], &str); 3] =
+    [(b"BZh", "bzip2"), (b"\xfd7zXZ", "xz"), (b"\x28\xb5\x2f\xfd", "zstd")];
 
-fn is_zip(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "whl" || ending == "zip")
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Tar,
+    TarGz,
+    /// It may have a `#!` line in front, as Python's `zipapp` writes it.
+    Zip,
+    PythonScript,
+    /// Machine code, or a script for another interpreter.
+    Program,
 }
 
-fn open_tar(path: &Path) -> std::io::Result<tar::Archive<Box<dyn Read>>> {
-    let file = File::open(path)?;
-    Ok(tar::Archive::new(if path.extension().is_some_and(|ending| ending == "tar") {
-        Box::new(file)
-    } else {
-        Box::new(MultiGzDecoder::new(file))
-    }))
+impl Kind {
+    /// By its first bytes, since its name may be anything.
+    fn of(path: &Path) -> std::io::Result<Self> {
+        let mut head = Vec::new();
+        File::open(path)?.take(512).read_to_end(&mut head)?;
+        let has_ending = |wanted: &str| path.extension().is_some_and(|ending| ending == wanted);
+        let interpreter = head.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next());
+        let is_python = interpreter.is_some_and(|line| String::from_utf8_lossy(line).contains("python"));
+        if head.starts_with(b"\x1f\x8b") {
+            Ok(Self::TarGz)
+        } else if head.get(257..262) == Some(b"ustar") || has_ending("tar") {
+            Ok(Self::Tar)
+        } else if head.starts_with(b"PK") || is_python && ZipArchive::new(File::open(path)?).is_ok() {
+            Ok(Self::Zip)
+        } else if is_python || has_ending("py") {
+            Ok(Self::PythonScript)
+        } else if interpreter.is_some() || NATIVE_MARKS.iter().any(|mark| head.starts_with(mark)) {
+            Ok(Self::Program)
+        } else if let Some((_, name)) = OTHER_COMPRESSIONS.iter().find(|(mark, _)| head.starts_with(mark)) {
+            Err(std::io::Error::other(format!("it is compressed with {name}")))
+        } else if head.is_empty() {
+            Err(std::io::Error::other("it is empty"))
+        } else {
+            Err(std::io::Error::other("it is neither an archive nor an executable"))
+        }
+    }
 }
 
 fn stays_within(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
-/// The names in an archive, or why it is refused.
-pub fn members(path: &Path) -> Result<Vec<PathBuf>> {
-    let (mut names, mut bytes) = (Vec::new(), 0u64);
-    let mut add = |name: PathBuf, link: Option<PathBuf>, size: u64| {
-        bytes = bytes.saturating_add(size);
-        if !stays_within(&name) || link.is_some_and(|link| !stays_within(&link)) {
-            return Err(std::io::Error::other(format!(
-                "its member {} leads out of its folder",
-                quoted(&*name.to_string_lossy())
-            )));
-        } else if names.len() >= MOST_MEMBERS || bytes > MOST_BYTES {
-            return Err(std::io::Error::other(format!(
-                "it is over the limit of {MOST_MEMBERS} files or {}",
-                human_bytes(MOST_BYTES.into())
-            )));
-        }
-        names.push(name.components().filter(|part| *part != Component::CurDir).collect());
-        Ok(())
-    };
-    let mut list = || -> std::io::Result<()> {
-        if is_zip(path) {
-            let mut archive = zip::ZipArchive::new(File::open(path)?)?;
-            return (0..archive.len()).try_for_each(|at| {
-                let member = archive.by_index_raw(at)?;
-                add(String::from_utf8_lossy(member.name_raw()).into_owned().into(), None, member.size())
-            });
-        }
-        open_tar(path)?.entries()?.try_for_each(|member| {
-            let member = member?;
-            add(member.path()?.into_owned(), member.link_name()?.map(Into::into), member.size())
-        })
-    };
-    let name = quoted(&*path.file_name().unwrap_or_default().to_string_lossy());
-    list().map_err(|cause| {
-        Error::data(format!("the package {name} cannot be used: {cause}"))
-            .with_hint("a package is a .tar.gz, a .whl or a .zip")
-    })?;
-    Ok(names)
+pub struct Package {
+    pub path: PathBuf,
+    pub kind: Kind,
+    /// The names in an archive.
+    pub members: Vec<PathBuf>,
+    /// Of those members, unpacked.
+    bytes: u64,
 }
 
-/// Whether it is just source files, which need no pip.
-pub fn is_plain(path: &Path) -> Result<bool> {
-    let builds =
-        |name: &PathBuf| name.iter().count() <= 2 && BUILD_FILES.iter().any(|file| name.ends_with(file));
-    Ok(!is_zip(path)
-        && (path.to_string_lossy().ends_with(".source.tar.gz") || !members(path)?.iter().any(builds)))
-}
-
-pub fn unpack(path: &Path, folder: &Path) -> Result<()> {
-    open_tar(path)
-        .and_then(|mut archive| archive.unpack(folder))
-        .map_err(|cause| Error::io("unpack", path, cause))
-}
-
-/// Refuses a module whose package is among these files, but which is not itself.
-pub fn check_module(module: &str, files: &[PathBuf]) -> Result<()> {
-    let top = module.split('.').next().unwrap_or_default();
-    let name = |file: &PathBuf| {
-        let parts =
-            file.with_extension("").iter().map(|part| part.to_string_lossy().into_owned()).collect_vec();
-        let start = parts
-            .iter()
-            .rposition(|part| part == top)
-            .filter(|_| file.extension().is_some_and(|ending| ending == "py" || ending == "pyc"))?;
-        Some(parts[start..].join(".").trim_end_matches(".__main__").to_owned())
-            .filter(|name| !name.ends_with("__init__"))
-    };
-    let has = |file: &PathBuf| {
-        ["", "/__main__"]
-            .iter()
-            .any(|more| file.with_extension("").ends_with(module.replace('.', "/") + more))
-    };
-    let known = files.iter().filter_map(name).collect_vec();
-    match known.is_empty() || files.iter().any(has) {
-        true => Ok(()),
-        false => Err(Error::spec(format!("the package has no module {}", quoted(module)))
-            .with_hint(offer(module, known.iter().map(String::as_str)))),
-    }
-}
-
-/// The files of a folder and of those in it, by their paths from `base`.
-fn walk(base: &Path, folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    let entries =
-        base.join(folder).read_dir().map_err(|cause| Error::io("list", &base.join(folder), cause))?;
-    for name in entries
-        .flatten()
-        .map(|entry| entry.file_name())
-        .sorted()
-        .filter(|name| name != "__pycache__" && name != ".git")
-    {
-        let path = folder.join(name);
-        if files.len() >= MOST_MEMBERS || path.iter().count() > 32 {
-            return Err(Error::io(
-                "pack",
-                &base.join(path),
-                "the package has too many files, or a link that leads in a circle",
-            ));
-        } else if base.join(&path).is_dir() {
-            walk(base, &path, files)?;
-        } else if base.join(&path).is_file() {
-            files.push(path);
-        }
-    }
-    Ok(())
-}
-
-/// A package's folder, as `--package-path` names it.
-pub struct Source {
-    /// The folder that holds it.
-    pub parent: PathBuf,
-    name: String,
-    files: Vec<PathBuf>,
-}
-
-impl Source {
-    pub fn open(path: &Path, module: &str) -> Result<Self> {
-        let folder = path
-            .canonicalize()
-            .ok()
-            .filter(|folder| folder.is_dir())
-            .ok_or_else(|| Error::io("use the package", path, "there is no such folder"))?;
-        let (parent, name) = (
-            folder.parent().unwrap_or(&folder).to_owned(),
-            folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-        );
-        let mut files = Vec::new();
-        walk(&parent, Path::new(&name), &mut files)?;
-        let top = module.split('.').next().unwrap_or_default();
-        if top != name && !parent.join(top).exists() && !parent.join(top).with_extension("py").exists() {
-            return Err(Error::spec(format!("the module {} is not in {}", quoted(module), folder.display()))
-                .with_hint(format!("its name starts with the folder's, as in `{name}.task`")));
-        }
-        check_module(module, &files).map_err(|cause| cause.at(folder.display()))?;
-        Ok(Self { parent, name, files })
-    }
-
-    fn pack(&self, files: &[PathBuf], within: &Path, path: PathBuf) -> Result<PathBuf> {
-        let write = || {
-            let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(
-                File::create(&path)?,
-                flate2::Compression::fast(),
-            ));
-            files.iter().try_for_each(|file| {
-                archive.append_path_with_name(self.parent.join(file), within.join(file))
-            })?;
-            archive.into_inner()?.finish()
+impl Package {
+    pub fn open(path: &Path) -> Result<Self> {
+        let read = || {
+            let mut package =
+                Self { path: path.to_owned(), kind: Kind::of(path)?, members: Vec::new(), bytes: 0 };
+            package.list().map(|()| package)
         };
-        write().map_err(|cause| Error::io("pack", &self.parent.join(&self.name), cause)).map(|_| path)
+        read().map_err(|cause| {
+            let name = quoted(path.file_name().unwrap_or_default().as_encoded_bytes());
+            Error::data(format!("the package {name} cannot be used: {cause}"))
+                .with_hint("a package is a .tar.gz, a .whl, a .zip, or one executable file")
+        })
     }
 
-    /// The files of something beside `setup.py` that it may read. `None` for what looks like data or like its own output.
-    fn companions(&self, name: PathBuf) -> Option<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        if crate::pattern(r"^\.|^(build|dist)$|\.egg-info$").is_match(&name.to_string_lossy()) {
-            return None;
-        } else if self.parent.join(&name).is_dir() {
-            walk(&self.parent, &name, &mut files).ok()?;
-        } else {
-            files.extend(Some(name).filter(|name| self.parent.join(name).is_file()));
+    fn add(&mut self, name: &Path, link: Option<&Path>, size: u64) -> std::io::Result<()> {
+        self.bytes = self.bytes.saturating_add(size);
+        if !stays_within(name) || link.is_some_and(|link| !stays_within(link)) {
+            let name = quoted(name.as_os_str().as_encoded_bytes());
+            return Err(std::io::Error::other(format!("its member {name} leads out of its folder")));
         }
-        let bytes: u64 =
-            files.iter().flat_map(|file| self.parent.join(file).metadata()).map(|about| about.len()).sum();
-        (bytes <= LARGEST_COMPANION).then_some(files)
+        if self.members.len() >= MOST_MEMBERS || self.bytes > MOST_BYTES {
+            let size = human_bytes(MOST_BYTES.into());
+            return Err(std::io::Error::other(format!(
+                "it is over the limit of {MOST_MEMBERS} files or {size}"
+            )));
+        }
+        self.members.push(name.components().filter(|part| *part != Component::CurDir).collect());
+        Ok(())
     }
 
-    /// An archive for pip if there is a `setup.py`, and then one with every file of the package, which that may leave out.
-    pub fn archives(&self, folder: &Path) -> Result<Vec<PathBuf>> {
-        let own = self.parent.join(&self.name);
-        if !own.join("__init__.py").is_file() {
-            return Err(Error::io("use the package", &own, "it has no __init__.py")
-                .with_hint("give the folder that holds the module, and add an empty __init__.py to it"));
-        }
-        let (mut archives, mut files) = (Vec::new(), Vec::new());
-        if self.parent.join("setup.py").is_file() {
-            for entry in
-                self.parent.read_dir().map_err(|cause| Error::io("list", &self.parent, cause))?.flatten()
-            {
-                let name = PathBuf::from(entry.file_name());
-                match entry.path().join("__init__.py").is_file() {
-                    true => walk(&self.parent, &name, &mut files)?,
-                    false => files.extend(self.companions(name).unwrap_or_default()),
+    fn list(&mut self) -> std::io::Result<()> {
+        match self.kind {
+            Kind::Zip => {
+                let mut archive = self.zip()?;
+                for at in 0..archive.len() {
+                    let member = archive.by_index_raw(at)?;
+                    self.add(Path::new(&*String::from_utf8_lossy(member.name_raw())), None, member.size())?;
                 }
             }
-            archives.push(self.pack(
-                &files,
-                Path::new("project"),
-                folder.join(format!("{}.tar.gz", self.name)),
-            )?);
+            Kind::Tar | Kind::TarGz => {
+                for member in self.tar()?.entries()? {
+                    let member = member?;
+                    self.add(&member.path()?, member.link_name()?.as_deref(), member.size())?;
+                }
+            }
+            Kind::PythonScript | Kind::Program => {}
         }
-        archives.push(self.pack(
-            &self.files,
-            Path::new(""),
-            folder.join(format!("{}.source.tar.gz", self.name)),
-        )?);
-        Ok(archives)
+        Ok(())
+    }
+
+    fn zip(&self) -> std::io::Result<ZipArchive<File>> {
+        Ok(ZipArchive::new(File::open(&self.path)?)?)
+    }
+
+    fn tar(&self) -> std::io::Result<tar::Archive<Box<dyn Read>>> {
+        let file = File::open(&self.path)?;
+        let bytes: Box<dyn Read> =
+            if self.kind == Kind::TarGz { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        Ok(tar::Archive::new(bytes))
+    }
+
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub fn has_member(&self, name: impl AsRef<Path>) -> bool {
+        self.members.iter().any(|member| member == name.as_ref())
+    }
+
+    /// The start of a zip's member.
+    pub fn read_member(&self, name: &str) -> Result<String> {
+        let mut bytes = Vec::new();
+        let mut read = || self.zip()?.by_name(name)?.take(1 << 20).read_to_end(&mut bytes);
+        read().map_err(|cause| Error::io("read", &self.path, cause))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn is_executable(&self) -> bool {
+        match self.kind {
+            Kind::Tar | Kind::TarGz => false,
+            Kind::Zip => self.has_member("__main__.py") && !self.name().ends_with(".whl"),
+            Kind::PythonScript | Kind::Program => true,
+        }
+    }
+
+    /// Any other is only copied or unpacked.
+    pub fn needs_pip(&self) -> bool {
+        let builds =
+            |name: &PathBuf| name.iter().count() <= 2 && BUILD_FILES.iter().any(|file| name.ends_with(file));
+        if self.is_executable() || self.name().ends_with(".source.tar.gz") {
+            return false;
+        }
+        self.name().ends_with(".whl") || self.members.iter().any(builds)
+    }
+
+    /// Puts its members in a folder, or else itself.
+    pub fn unpack(&self, folder: &Path) -> Result<()> {
+        let copy = folder.join(self.name());
+        let unpack = || match self.kind {
+            Kind::Tar | Kind::TarGz => self.tar()?.unpack(folder),
+            Kind::Zip => Ok(self.zip()?.extract(folder)?),
+            // A bucket keeps no file's mode.
+            Kind::PythonScript | Kind::Program => {
+                std::fs::copy(&self.path, &copy)?;
+                std::fs::set_permissions(&copy, Permissions::from_mode(0o755))
+            }
+        };
+        unpack().map_err(|cause| Error::io("unpack", &self.path, cause))
     }
 }

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use crate::Order;
 use crate::tuning::Trial;
 
-/// Of the order, the status, the log and the record of usage.
-const VERSION: u64 = 1;
+/// Of the order, the status, the log and the record of usage. Version 1 is read as it is: it had no executables, and no
+/// trial whose result is not its last report.
+const VERSION: u64 = 2;
 const LARGEST_FILE: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,7 +100,10 @@ impl JobFolder {
     /// `None` until a runner has started.
     pub fn status(&self) -> Result<Option<Status>> {
         let path = self.0.join("status.json");
-        path.exists().then(|| read(&path, "status")).transpose()
+        if !path.try_exists().map_err(|cause| Error::io("read", &path, cause))? {
+            return Ok(None);
+        }
+        read(&path, "status").map(Some)
     }
 
     pub fn ask_to_cancel(&self) -> Result<()> {

@@ -36,7 +36,8 @@ pub struct Replica {
 pub enum Program {
     /// With the folder that its paths are relative to.
     Spec { file: PathBuf, folder: String },
-    /// A module in archives, which are installed for this job alone.
+    /// A module in archives, which are installed for this job alone. One of them may be an executable, which needs no
+    /// module's name.
     Packages { module: String, archives: Vec<PathBuf>, runtime: Runtime },
     /// A module that is run where it lies.
     Source { module: String, folder: PathBuf, runtime: Runtime },

@@ -10,13 +10,15 @@ use estimo_storage::Storage;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::OwnCommand;
+use crate::archives::{Kind, Package};
 use crate::diagnosis::failed_step;
 use crate::machine::Machine;
 use crate::order::Program;
 use crate::output::{Output, say};
+use crate::packages::Packages;
 use crate::runtimes::{Runtime, words};
 use crate::site::{Ending, Errand, Exit, Launch};
-use crate::{OwnCommand, archives};
 
 const INSTALLER: &str = "install";
 
@@ -86,6 +88,15 @@ impl Prepared {
     }
 }
 
+/// Python code runs under the job's runtime, whatever its `#!` line says. `unpacked` is where a lone file was copied.
+fn executable_words(package: &Package, python: &Path, unpacked: &Path) -> Vec<OsString> {
+    match package.kind {
+        Kind::Program => vec![unpacked.join(package.name()).into()],
+        Kind::PythonScript => vec![python.into(), unpacked.join(package.name()).into()],
+        _ => vec![python.into(), package.path.clone().into()],
+    }
+}
+
 impl Preparer<'_> {
     /// Runs one command to its end. `purpose` completes "could not".
     fn step(
@@ -130,7 +141,8 @@ impl Preparer<'_> {
     fn install(
         &mut self,
         runtime: &Runtime,
-        archives: &[PathBuf],
+        packages: &Packages,
+        executable: Option<&Package>,
         prepared: &mut Prepared,
     ) -> Result<Python, Ending> {
         let layer = self.scratch.join("environment");
@@ -150,14 +162,19 @@ impl Preparer<'_> {
             ],
         );
         pip.extend(python.python_version.starts_with("2.").then(|| "--user".into()));
-        let (flags, mut plain) = (pip.len(), Vec::new());
-        for archive in archives {
-            if archives::is_plain(archive)? { plain.push(archive) } else { pip.push(archive.into()) }
-        }
-        if pip.len() > flags {
+        let (built, plain): (Vec<_>, Vec<_>) = packages.0.iter().partition(|package| package.needs_pip());
+        if !built.is_empty() {
+            pip.extend(built.iter().map(|package| package.path.clone().into()));
             self.step("install the job's packages", pip, &prepared.environment)?;
         }
-        plain.iter().try_for_each(|archive| archives::unpack(archive, &prepared.code))?;
+        for package in plain {
+            // Python runs a zip as it is.
+            let is_run_whole =
+                package.kind == Kind::Zip && executable.is_some_and(|own| own.path == package.path);
+            if !is_run_whole {
+                package.unpack(&prepared.code)?;
+            }
+        }
         self.describe(&python.python, None, &prepared.environment)
     }
 
@@ -200,8 +217,13 @@ impl Preparer<'_> {
         runtime.make_ready(&|text| say(sink, "INFO", text), check_stop, |purpose, words| {
             self.step(purpose, words, &[])
         })?;
+        let packages = match &order.program {
+            Program::Packages { archives, .. } => Packages::open(archives)?,
+            _ => Packages(Vec::new()),
+        };
+        let executable = packages.executable_for(module)?;
         let python = match &order.program {
-            Program::Packages { archives, .. } => self.install(runtime, archives, &mut prepared)?,
+            Program::Packages { .. } => self.install(runtime, &packages, executable, &mut prepared)?,
             program => {
                 if let Program::Source { folder, .. } = program {
                     (prepared.folder, prepared.code) = (folder.clone(), folder.clone());
@@ -224,8 +246,11 @@ impl Preparer<'_> {
             [("PYTHONPATH", places), ("PATH", programs), ("PYTHONUNBUFFERED", "1".into())]
                 .map(|(name, value)| (name.to_owned(), value)),
         );
-        let (words, package) =
-            (words(&python.python, ["-m", module]), module.split('.').next().unwrap_or_default().to_owned());
+        let words = match executable {
+            Some(package) => executable_words(package, &python.python, &prepared.code),
+            None => words(&python.python, ["-m", module]),
+        };
+        let package = module.split('.').next().unwrap_or_default().to_owned();
         Ok(Prepared { words, package, python: Some(python), runtime: runtime.clone(), ..prepared })
     }
 }

@@ -1,7 +1,7 @@
 //! The Pythons that trainers run under: estimo's own recipes, and those that the settings name.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use estimo_error::{Error, Result, quoted};
@@ -121,11 +121,15 @@ impl Runtime {
         let opened = std::fs::create_dir_all(build.folder.parent().unwrap_or(&build.folder))
             .and_then(|()| File::create(&lock));
         let lock = opened.map_err(|cause| Error::io("create", Path::new(&lock), cause))?;
-        while lock.try_lock().is_err() {
+        while let Err(refusal) = lock.try_lock() {
+            if let TryLockError::Error(cause) = refusal {
+                return Err(Error::io("lock", &build.folder, cause).into());
+            }
             check_stop()?;
             std::thread::sleep(std::time::Duration::from_millis(200));
         }
-        if build.ready_mark().exists() {
+        // What follows removes the folder, which other jobs may be running from.
+        if build.ready_mark().try_exists().map_err(|cause| Error::io("read", &build.ready_mark(), cause))? {
             return Ok(());
         }
         let purpose = format!("build the runtime {} with Python {}", self.version, self.python_version);

@@ -1,7 +1,9 @@
-// The token, the theme, and the choice of view. A view has a `title`, its `nodes`, and `refresh`.
+// The token, the project, the theme, and the choice of view. A view has a `title`, its `nodes`, and `refresh`.
 
 const BETWEEN_REFRESHES = 1000;
+const REFRESHES_BETWEEN_PROJECTS = 5;
 const [main, trouble, themeButton] = ["main", "#trouble", "#theme"].map((selector) => document.querySelector(selector));
+const projectChoice = document.querySelector("#project");
 let current = null;
 
 /** Shows what goes wrong in an action. */
@@ -31,6 +33,26 @@ function signIn() {
   token.focus();
 }
 
+/** Offers the projects. A page starts in the one that was chosen last, or else in that of the newest job. */
+async function offerProjects() {
+  const names = await request("/console/projects");
+  const chosen = localStorage.getItem("project");
+  project ??= names.includes(chosen) ? chosen : names[0];
+  const offered = [...new Set([project, ...names])].sort();
+  redraw(projectChoice, offered, () => offered.map((name) => h("option", { value: name, selected: name === project }, name)));
+  projectChoice.hidden = offered.length < 2;
+}
+
+function changeProject() {
+  project = projectChoice.value;
+  localStorage.setItem("project", project);
+  jobsChoice.pages.length = 0;
+  jobsChoice.compared.clear();
+  // The same name in another project is another job or model.
+  history.pushState(null, "", location.hash.startsWith("#/models") ? "#/models" : "#/jobs");
+  show();
+}
+
 async function show() {
   const [section, ...rest] = location.hash.slice(2).split("/").filter(Boolean).map(decodeURIComponent);
   const choices = { jobs: [jobsView, jobView], models: [modelsView, modelView], compare: [jobsView, compareView] };
@@ -39,8 +61,12 @@ async function show() {
   document.title = `${view.title} · estimo`;
   main.replaceChildren(...present(view.nodes));
   main.focus({ preventScroll: true });
-  while (view === current) {
-    if (!document.hidden) await guarded(view.refresh)().catch(reportError);
+  for (let count = 0; view === current; count++) {
+    const refresh = async () => {
+      if (project === null || count % REFRESHES_BETWEEN_PROJECTS === 0) await offerProjects();
+      await view.refresh();
+    };
+    if (!document.hidden) await guarded(refresh)().catch(reportError);
     await new Promise((resolve) => setTimeout(resolve, BETWEEN_REFRESHES));
   }
 }
@@ -51,6 +77,7 @@ function showTheme() {
 }
 
 themeButton.addEventListener("click", () => showTheme(localStorage.setItem("theme", { auto: "dark", dark: "light", light: "auto" }[document.documentElement.dataset.theme])));
+projectChoice.addEventListener("change", changeProject);
 addEventListener("hashchange", show);
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");

@@ -1,7 +1,9 @@
 // Elements, formats and requests. Text reaches the page only as text nodes.
 
 const SVG_TAGS = new Set(["svg", "g", "line", "path", "circle", "text"]);
-const PROJECT = "/v1/projects/default";
+/** The project that the page shows. */
+let project = null;
+const inProject = (path) => `/v1/projects/${encodeURIComponent(project)}${path}`;
 
 /** `name` is a tag, with any classes after dots. */
 function h(name, attributes = {}, ...children) {
@@ -34,8 +36,8 @@ const route = (...parts) => `#/${parts.map(encodeURIComponent).join("/")}`;
 const link = (text, ...parts) => h("a", { href: route(...parts), "data-key": route(...parts) }, text);
 const card = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);
 const empty = (...text) => h("div.card.empty", {}, text);
-const sentence = (word) => word[0] + word.slice(1).toLowerCase();
-const badge = (state) => h(`span.state.${state.toLowerCase()}`, {}, sentence(state));
+const sentence = (word) => word[0] + word.slice(1).toLowerCase().replaceAll("_", " ");
+const badge = (state = "DAMAGED") => h(`span.state.${state.toLowerCase()}`, {}, sentence(state));
 const labels = (all) => Object.entries(all ?? {}).map(([key, value]) => h("span.label", {}, `${key}=${value}`));
 const facts = (pairs) => h("dl", {}, pairs.filter(([, value]) => present([value]).length).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
 const lastPart = (name) => name.split("/").at(-1);
@@ -66,7 +68,7 @@ const duration = ({ startTime, endTime }) => startTime && span(Math.max(0, ((end
 /** The token goes in a header and never in a cookie, so that no other site's page can have it sent. */
 async function request(path, { query, body } = {}) {
   const headers = { Authorization: `Bearer ${localStorage.getItem("token")}` };
-  const answer = await fetch(query ? `${path}?${new URLSearchParams(query)}` : path, { method: body ? "POST" : "GET", headers, body });
+  const answer = await fetch(`${path}?${new URLSearchParams({ ...query, project })}`, { method: body ? "POST" : "GET", headers, body });
   const value = await answer.json();
   if (!answer.ok) throw Object.assign(new Error(value.error?.message), { status: answer.status });
   return value;

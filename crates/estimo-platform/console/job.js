@@ -62,12 +62,12 @@ function overview(id) {
 }
 
 function jobView(id, tab = "overview") {
-  const path = `${PROJECT}/jobs/${encodeURIComponent(id)}`;
+  const path = `/jobs/${encodeURIComponent(id)}`;
   const content = ({ logs: logsView, charts: () => scalarsView([id]), trials: trialsView }[tab] ?? overview)(id);
   const [heading, tabs] = [h("div.bar"), h("nav", { "aria-label": "Views of the job" })];
-  const cancel = guarded(() => confirm(`Cancel the job ${id}?`) && request(`${path}:cancel`, { body: "{}" }).then(refresh));
+  const cancel = guarded(() => confirm(`Cancel the job ${id}?`) && request(inProject(`${path}:cancel`), { body: "{}" }).then(refresh));
   async function refresh() {
-    const job = await request(path);
+    const job = await request(inProject(path));
     const canCancel = !job.endTime && job.state !== "CANCELLING";
     redraw(heading, job.state, () => [h("h1", {}, id), badge(job.state), h("span.grow"), canCancel && h("button.danger", { type: "button", click: cancel }, "Cancel job")]);
     const names = present(["Overview", "Logs", job.trainingInput && "Charts", job.trainingInput?.hyperparameters && "Trials"]);

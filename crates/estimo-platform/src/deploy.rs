@@ -1,65 +1,34 @@
 //! Copying a version's model, loading it, and finding it for a request.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::Arc;
 
 use estimo::serving::copy_model;
 use estimo::{Context, Error, Result};
-use estimo_error::quoted;
+use estimo_error::{listed, quoted};
 use estimo_jobs::{now, unique_name};
 use estimo_serve::RoutineSettings;
 use estimo_serve::embedded::Loaded;
-use estimo_serve::fault::{Fault, Outcome};
+use estimo_serve::fault::{Fault, Outcome, one_line};
 use serde_json::{Value, json};
 
 use crate::Platform;
 use crate::input::{checked_name, plain_version, texts};
-use crate::models::{MODELS, Model, Version, versions_of};
-use crate::store::Store;
+use crate::models::{MODELS, Model, ModelId, Version};
+use crate::slots::{DEFAULT_VERSION, Slot};
+use crate::store::{self, EVERY_PROJECT, Store};
 
 const ROUTINE_WORKERS: usize = 2;
+/// The last file of a version's copy.
+const COPIED: &str = "copied";
+/// The collection of the folders whose versions were deleted. No other folder is removed at a start: the database may
+/// be an empty or an older one, and the folder the only copy of a model.
+const DISCARDED: &str = "discarded";
 
-/// A version in this process. Whoever needs it first loads it.
-pub struct Slot {
-    model: String,
-    name: String,
-    folder: String,
-    pub loaded: OnceLock<Result<Loaded, String>>,
-}
-
-/// By model and version. An empty version is the default.
-#[derive(Default)]
-pub struct Slots(RwLock<HashMap<(String, String), Arc<Slot>>>);
-
-impl Slots {
-    pub fn find(&self, model: &str, version: &str) -> Option<Arc<Slot>> {
-        self.0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&(model.to_owned(), version.to_owned()))
-            .cloned()
-    }
-
-    fn set(&self, model: &str, version: &str, slot: Option<Arc<Slot>>) {
-        let (mut all, key) =
-            (self.0.write().unwrap_or_else(PoisonError::into_inner), (model.to_owned(), version.to_owned()));
-        let before = if let Some(slot) = slot { all.insert(key, slot) } else { all.remove(&key) };
-        // It is freed outside the lock.
-        drop((all, before));
-    }
-
-    fn add(&self, model: &str, name: &str, version: &Version) -> Arc<Slot> {
-        let slot = Arc::new(Slot {
-            model: model.into(),
-            name: name.into(),
-            folder: version.folder.clone(),
-            loaded: OnceLock::new(),
-        });
-        self.set(model, name, Some(Arc::clone(&slot)));
-        slot
-    }
+fn exists(path: &Path) -> Result<bool> {
+    path.try_exists().map_err(|cause| Error::io("read", path, cause))
 }
 
 fn run_to_end(purpose: &str, command: &mut Command) -> Result<()> {
@@ -100,29 +69,39 @@ impl Platform {
         };
         // Once, so that a restart needs no package index and finds the same versions.
         let installed = folder.join("installed");
-        if !installed.exists() {
+        if !exists(&installed)? {
             self.storage.put_folder(&installed, |folder| settings.install(folder))?;
         }
         Ok(RoutineSettings { packages: vec![installed], ..settings })
     }
 
-    fn load_version(&self, Version { resource, folder, has_loaded }: &Version) -> Result<Loaded> {
-        let folder = self.version_folder(folder);
-        if !has_loaded {
-            self.copy_version(resource, &folder)?;
-        }
+    fn load_copy(&self, resource: &Value, folder: &Path) -> Result<Loaded> {
         let routine = resource["predictionClass"]
             .as_str()
-            .map(|class| self.routine(class, resource, &folder))
+            .map(|class| self.routine(class, resource, folder))
             .transpose()?;
         self.predictions.load(&folder.join("model"), routine)
     }
 
+    fn load_version(&self, version: &Version) -> Result<Loaded> {
+        let folder = self.version_folder(&version.folder);
+        // An older database may not know that the copy was finished, and the origin may have changed since.
+        if version.has_loaded || exists(&folder.join(COPIED))? {
+            return self.load_copy(&version.resource, &folder);
+        }
+        let copy_and_load = || {
+            self.copy_version(&version.resource, &folder)?;
+            self.storage.put_bytes(&folder.join(COPIED), b"")?;
+            self.load_copy(&version.resource, &folder)
+        };
+        copy_and_load().inspect_err(|_| drop(self.storage.remove(&folder)))
+    }
+
     /// `None` once it has been deleted.
     fn stored(store: &Store, slot: &Slot) -> Result<Option<Version>> {
-        Ok(store
-            .get::<Version>(&versions_of(&slot.model), &slot.name)?
-            .filter(|version| version.folder == slot.folder))
+        let record = store.get::<Version>(&slot.model.owner, &slot.model.versions(), &slot.name)?;
+        let version = record.map(|record| record.content).transpose()?;
+        Ok(version.filter(|version| version.folder == slot.folder))
     }
 
     fn record_load(&self, slot: &Slot, outcome: Result<&Loaded, &String>) -> Outcome<()> {
@@ -130,29 +109,28 @@ impl Platform {
         let Some(mut version) = Self::stored(&store, slot)? else {
             return Ok(self.storage.remove(&self.version_folder(&slot.folder))?);
         };
-        version.resource.as_object_mut().into_iter().for_each(|members| drop(members.remove("errorMessage")));
         match outcome {
-            Ok(_) => (version.resource["state"], version.has_loaded) = ("READY".into(), true),
+            Ok(_) => {
+                version.resource["state"] = "READY".into();
+                version.has_loaded = true;
+                if let Some(members) = version.resource.as_object_mut() {
+                    members.remove("errorMessage");
+                }
+            }
             Err(cause) => {
-                (version.resource["state"], version.resource["errorMessage"]) =
-                    ("FAILED".into(), json!(cause))
+                version.resource["state"] = "FAILED".into();
+                version.resource["errorMessage"] = json!(cause);
             }
         }
         store.at_once(|| {
-            store.put(&versions_of(&slot.model), &slot.name, &version)?;
+            store.put_version(&slot.model, &slot.name, &version)?;
             if outcome.is_ok() && store.model(&slot.model)?.default.is_none() {
                 self.set_default(&store, &slot.model, &slot.name)?;
             }
-            store.end_operation(
-                &slot.folder,
-                outcome.map(|_| version.resource.clone()).map_err(String::clone),
-            )?;
-            Outcome::Ok(())
-        })?;
-        if !version.has_loaded {
-            self.storage.remove(&self.version_folder(&slot.folder))?;
-        }
-        Ok(())
+            let response = outcome.map(|_| version.resource.clone()).map_err(String::clone);
+            store.end_operation(&slot.model, &slot.folder, response)?;
+            Ok(())
+        })
     }
 
     /// Waits until it is loaded.
@@ -175,38 +153,84 @@ impl Platform {
             self.record_load(slot, outcome.as_ref()).map_err(|fault| fault.message)?;
             let state =
                 outcome.as_ref().map_or_else(|cause| format!("FAILED: {cause}"), |_| "READY".to_owned());
-            (self.log)(&format!("version {}/{}: {state}", slot.model, slot.name));
+            (self.log)(&format!("version {}/{}: {state}", slot.model.name, slot.name));
             outcome
         })
     }
 
-    /// At a start. A version that has served before is tried again even if it has failed since.
-    pub fn find_versions(self: &Arc<Self>) -> Result<()> {
-        let (store, mut slots) = (self.store(), Vec::new());
-        for (model, Model { default, .. }) in store.all(MODELS)? {
-            for (name, version) in store.all::<Version>(&versions_of(&model))? {
-                slots.extend(
-                    (version.has_loaded || version.resource["state"] == "CREATING")
-                        .then(|| self.slots.add(&model, &name, &version)),
-                );
+    fn warn(&self, cause: &Error) {
+        (self.log)(&format!("warning: {}", one_line(cause)));
+    }
+
+    /// Removes the copy of a version that was deleted. If that fails, the next start tries again.
+    fn discard(&self, store: &Store, folder: &str) -> Result<()> {
+        match self.storage.remove(&self.version_folder(folder)) {
+            Ok(()) => store.remove(EVERY_PROJECT, DISCARDED, folder),
+            Err(cause) => {
+                self.warn(&cause);
+                Ok(())
             }
-            self.slots.set(&model, "", default.and_then(|name| self.slots.find(&model, &name)));
         }
-        for stray in self
-            .storage
-            .list(&self.version_folder(""))?
-            .iter()
-            .filter(|name| slots.iter().all(|slot| slot.folder != **name))
-        {
-            self.storage.remove(&self.version_folder(stray))?;
+    }
+
+    /// A version that has served before is tried again even if it has failed since.
+    fn add_slots(&self, store: &Store, id: &ModelId, model: &Model) -> Result<Vec<Arc<Slot>>> {
+        let mut slots = Vec::new();
+        for record in store.all::<Version>(&id.owner, &id.versions())? {
+            match record.content {
+                Ok(version) if version.has_loaded || version.resource["state"] == "CREATING" => {
+                    slots.push(self.slots.add(id, &record.name, &version.folder));
+                }
+                Ok(_) => {}
+                Err(cause) => self.warn(&cause),
+            }
+        }
+        if let Some(default) = &model.default {
+            self.slots.set_default(id, default);
+        }
+        Ok(slots)
+    }
+
+    /// At a start.
+    pub fn find_versions(self: &Arc<Self>) -> Result<()> {
+        let store = self.store();
+        let mut slots = Vec::new();
+        for record in store.of_all_projects::<Model>(MODELS)? {
+            let id = ModelId { owner: record.owner, name: record.name };
+            match record.content {
+                Ok(model) => slots.extend(self.add_slots(&store, &id, &model)?),
+                Err(cause) => self.warn(&cause),
+            }
+        }
+        for record in store.of_all_projects::<Version>(DISCARDED)? {
+            if let Ok(version) = record.content {
+                self.discard(&store, &version.folder)?;
+            }
+        }
+        let known: HashSet<&String> = slots.iter().map(|slot| &slot.folder).collect();
+        let mut unknown = self.storage.list(&self.version_folder(""))?;
+        unknown.retain(|folder| !known.contains(folder));
+        if !unknown.is_empty() {
+            (self.log)(&format!(
+                "warning: {} knows no version for {} in {}, so they are kept and not served. If it is empty or old, \
+                 stop the platform and restore it",
+                store::FILE,
+                listed(&unknown),
+                self.version_folder("").display()
+            ));
         }
         let platform = Arc::clone(self);
-        std::thread::spawn(move || slots.into_iter().for_each(|slot| _ = platform.bring_up(&slot)));
+        std::thread::spawn(move || {
+            for slot in slots {
+                // A failure is recorded in the version.
+                let _ = platform.bring_up(&slot);
+            }
+        });
         Ok(())
     }
 
     /// Returns the name of its operation.
-    pub fn create_version(self: &Arc<Self>, model: &str, given: &Value) -> Outcome<String> {
+    pub fn create_version(self: &Arc<Self>, project: &str, model: &str, given: &Value) -> Outcome<String> {
         let mut resource = plain_version(given)?;
         let name = checked_name("version", &resource["name"])?;
         let origin = resource["deploymentUri"].as_str().filter(|_| resource["container"].is_null());
@@ -226,84 +250,91 @@ impl Platform {
                 )));
             }
         }
-        (resource["name"], resource["state"], resource["createTime"]) =
-            (format!("{}/{name}", versions_of(model)).into(), "CREATING".into(), now().into());
-        let (store, version) =
-            (self.store(), Version { resource, folder: unique_name(8)?, has_loaded: false });
-        store.model(model)?;
-        if let Some(taken) = store.get::<Version>(&versions_of(model), &name)? {
-            let advice = if taken.resource["state"] == "FAILED" {
-                ", which failed; delete it to use its name again"
-            } else {
-                ""
-            };
+        let store = self.store();
+        let model = store.find_model(project, model)?;
+        if let Some(taken) = store.get::<Version>(&model.owner, &model.versions(), &name)? {
+            let has_failed = taken.content.is_ok_and(|version| version.resource["state"] == "FAILED");
+            let advice = if has_failed { ", which failed; delete it to use its name again" } else { "" };
             return Err(Fault::new(
                 409,
-                format!("the model {} has a version {} already{advice}", quoted(model), quoted(&name)),
+                format!("the model {} has a version {} already{advice}", quoted(&model.name), quoted(&name)),
             ));
         }
+        // A damaged model could not take a default.
+        store.model(&model)?;
+        resource["name"] = format!("{}/{name}", model.versions()).into();
+        resource["state"] = "CREATING".into();
+        resource["createTime"] = now().into();
+        let version = Version { resource, folder: unique_name(8)?, has_loaded: false };
         store.at_once(|| {
-            store.put(&versions_of(model), &name, &version).and_then(|()| {
-                store.begin_operation(&version.folder, "CREATE_VERSION", model, Some(&version.resource))
-            })
+            store.put_version(&model, &name, &version)?;
+            store.begin_operation(&model, &version.folder, "CREATE_VERSION", Some(&version.resource))
         })?;
-        let (platform, slot) = (Arc::clone(self), self.slots.add(model, &name, &version));
+        let slot = self.slots.add(&model, &name, &version.folder);
+        let platform = Arc::clone(self);
         std::thread::spawn(move || _ = platform.bring_up(&slot));
         Ok(version.folder)
     }
 
-    pub fn ready_version(store: &Store, model: &str, name: &str) -> Outcome<(String, Version)> {
-        let (name, version) = store.version(model, name)?;
-        let state = match version.resource["errorMessage"].as_str() {
-            _ if version.resource["state"] == "READY" => return Ok((name, version)),
-            Some(cause) => format!("did not load: {cause}"),
-            None => "is still being created".to_owned(),
-        };
-        Err(Fault::bad(format!("the version {} of {} {state}", quoted(name), quoted(model))))
-    }
-
-    pub fn set_default(&self, store: &Store, model: &str, name: &str) -> Outcome<()> {
-        store.put(
-            MODELS,
-            model,
-            &Model { default: Some(Self::ready_version(store, model, name)?.0), ..store.model(model)? },
-        )?;
-        self.slots.set(model, "", self.slots.find(model, name));
+    pub fn set_default(&self, store: &Store, model: &ModelId, name: &str) -> Outcome<()> {
+        store.ready_version(model, name)?;
+        store.put_model(model, &Model { default: Some(name.to_owned()), ..store.model(model)? })?;
+        self.slots.set_default(model, name);
         Ok(())
     }
 
-    /// Returns its operation. Requests in hand keep the model until they are answered.
-    pub fn delete_version(&self, store: &Store, model: &str, name: &str) -> Outcome<Value> {
-        let ((_, version), mut owner, collection) =
-            (store.version(model, name)?, store.model(model)?, versions_of(model));
-        let was_default = owner.default.take_if(|default| default == name).is_some();
-        if was_default
-            && store
-                .all::<Version>(&collection)?
-                .iter()
-                .any(|(other, version)| other != name && version.has_loaded)
-        {
-            return Err(Fault::bad(format!(
-                "{} is the default version; make another the default first, or delete it last",
-                quoted(name)
-            )));
+    /// Returns its operation. Requests in hand keep the model until they are answered. A damaged version can be deleted
+    /// too, and so can one of a damaged model.
+    pub fn delete_version(&self, store: &Store, model: &ModelId, name: &str) -> Outcome<Value> {
+        let version = store.find_version(model, name)?.content.ok();
+        let parent =
+            store.get::<Model>(&model.owner, MODELS, &model.name)?.and_then(|record| record.content.ok());
+        let loses_default = parent.filter(|parent| parent.default.as_deref() == Some(name));
+        if loses_default.is_some() {
+            let mut others = store.all::<Version>(&model.owner, &model.versions())?.into_iter();
+            if others.any(|other| other.name != name && other.content.is_ok_and(|other| other.has_loaded)) {
+                return Err(Fault::bad(format!(
+                    "{} is the default version; make another the default first, or delete it last",
+                    quoted(name)
+                )));
+            }
         }
         let operation = store.at_once(|| {
-            store.remove(&collection, name).and_then(|()| store.put(MODELS, model, &owner))?;
-            store.end_operation(&version.folder, Err("the version was deleted".into()))?;
-            store.record_operation("DELETE_VERSION", model, json!({}))
+            store.remove(&model.owner, &model.versions(), name)?;
+            if let Some(parent) = &loses_default {
+                store.put_model(model, &Model { resource: parent.resource.clone(), default: None })?;
+            }
+            if let Some(version) = &version {
+                store.put(EVERY_PROJECT, DISCARDED, &version.folder, version)?;
+                store.end_operation(model, &version.folder, Err("the version was deleted".into()))?;
+            }
+            store.record_operation(model, "DELETE_VERSION", json!({}))
         })?;
-        [name].into_iter().chain(was_default.then_some("")).for_each(|key| self.slots.set(model, key, None));
-        // What is left is removed at the next start.
-        let _ = self.storage.remove(&self.version_folder(&version.folder));
+        self.slots.remove(model, name);
+        if loses_default.is_some() {
+            self.slots.remove(model, DEFAULT_VERSION);
+        }
+        if let Some(version) = &version {
+            self.discard(store, &version.folder)?;
+        }
         Ok(operation)
     }
 
     /// Links a model's or a version's files into a job's folder, which then does not mind its deletion.
     pub fn lend_version(&self, full_name: &str, to: &Path) -> Outcome<PathBuf> {
-        let name = full_name.split_once("models/").map_or(full_name, |(_, rest)| rest);
-        let ((model, name), store) = (name.split_once("/versions/").unwrap_or((name, "")), self.store());
-        let Version { resource, folder, .. } = Self::ready_version(&store, model, name)?.1;
+        let (project, model, name) = match Vec::from_iter(full_name.split('/'))[..] {
+            ["projects", project, "models", model] => (project, model, DEFAULT_VERSION),
+            ["projects", project, "models", model, "versions", name] => (project, model, name),
+            _ => {
+                return Err(Fault::bad(format!(
+                    "{} is not a name such as projects/PROJECT/models/MODEL/versions/VERSION",
+                    quoted(full_name)
+                )));
+            }
+        };
+        let store = self.store();
+        let Version { resource, folder, .. } =
+            store.ready_version(&store.find_model(project, model)?, name)?;
         if resource["predictionClass"].is_string() {
             return Err(Fault::bad("a custom prediction routine cannot do batch prediction"));
         }

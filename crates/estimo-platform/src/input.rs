@@ -7,6 +7,7 @@ use estimo_error::{offer, quoted};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::protections::{is_set, refuse_protection};
 use crate::settings::read_yaml;
 
 /// A program's arguments and its environment must fit in what the system allows.
@@ -49,7 +50,7 @@ const TRAINING_INPUT: Kind = Object(&[
     ("workerType", Text), ("workerCount", Count), ("workerConfig", CONFIG),
     ("parameterServerType", Text), ("parameterServerCount", Count), ("parameterServerConfig", CONFIG),
     ("evaluatorType", Text), ("evaluatorCount", Count), ("evaluatorConfig", CONFIG),
-    ("scheduling", Object(&[("maxRunningTime", Duration), ("maxWaitTime", Duration), ("priority", Any)])),
+    ("scheduling", Object(&[("maxRunningTime", Duration), ("maxWaitTime", Duration), ("priority", Number)])),
     ("hyperparameters", HYPERPARAMETERS), ("serviceAccount", Text), ("network", Text), ("encryptionConfig", Any), ("enableWebAccess", Flag),
     // estimo's own.
     ("spec", Text), ("specFolder", Text), ("submittedFrom", Text),
@@ -158,10 +159,12 @@ fn plain(value: &Value, kind: Kind, place: &str) -> Result<Value> {
                 };
                 let (name, kind) =
                     keys.iter().find(|(name, _)| folded(name) == folded(key)).ok_or_else(unknown)?;
-                members.insert(
-                    (*name).to_owned(),
-                    plain(member, *kind, format!("{place}.{name}").trim_start_matches("job."))?,
-                );
+                let path = format!("{place}.{name}");
+                let path = path.trim_start_matches("job.");
+                if is_set(member) {
+                    refuse_protection(name, path)?;
+                }
+                members.insert((*name).to_owned(), plain(member, *kind, path)?);
             }
             members.into()
         }

@@ -1,5 +1,6 @@
 //! Internal to estimo: a self-hosted ML Engine.
 
+mod access;
 mod api;
 mod batch;
 pub mod client;
@@ -7,32 +8,33 @@ mod deploy;
 mod input;
 mod machines;
 mod models;
+mod projects;
+mod protections;
 mod queue;
 mod room;
 mod settings;
+mod slots;
 mod store;
 mod study;
 mod submit;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::net::TcpListener;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use estimo::{Error, ErrorKind, Result, Stop};
+use estimo::{Error, Result, Stop};
+use estimo_jobs::JobFolder;
 use estimo_jobs::ray::Resources;
-use estimo_jobs::{JobFolder, unique_name};
 use estimo_serve::embedded::Predictions;
 use estimo_serve::{Limits, Log};
 use estimo_storage::Storage;
 pub use input::{read_config, read_version_config};
+pub use protections::refuse_protection;
 pub use settings::{Settings, default_buckets, default_state_folder};
 use store::Store;
 
-const TOKEN_FILE: &str = "token";
 const URL_FILE: &str = "url";
 /// They would tell a trainer of a token, or lead it to another Python's packages.
 const WITHHELD: [&str; 8] = [
@@ -63,6 +65,19 @@ pub struct Host<'a> {
     pub own_command: &'a [OsString],
     pub apply_flags: ApplyFlags,
     pub log: Log,
+    /// Whether a person reads the log as it is written. One that goes to a file is not told the token.
+    pub logs_to_terminal: bool,
+}
+
+pub struct Options<'a> {
+    pub state_folder: &'a Path,
+    pub settings_file: Option<&'a Path>,
+    /// A host and a port.
+    pub address: &'a str,
+    /// Whether that may be an address which other machines can reach.
+    pub allows_plain_http: bool,
+    /// The address of Ray's dashboard.
+    pub ray: Option<&'a str>,
 }
 
 struct Platform {
@@ -80,7 +95,7 @@ struct Platform {
     /// All that there is to run jobs on, as it was last seen.
     room: Mutex<Resources>,
     predictions: Predictions,
-    slots: deploy::Slots,
+    slots: slots::Slots,
     followed: api::Followed,
 }
 
@@ -100,61 +115,32 @@ impl Platform {
     }
 }
 
-fn read_token(folder: &Path) -> Result<String> {
-    let path = folder.join(TOKEN_FILE);
-    std::fs::read_to_string(&path)
-        .map(|token| token.trim().to_owned())
-        .map_err(|cause| Error::io("read", &path, cause))
-}
-
-/// It is made at the first start, for its owner's eyes only.
-fn token(folder: &Path) -> Result<String> {
-    if let Some(token) = read_token(folder).ok().filter(|token| !token.is_empty()) {
-        return Ok(token);
-    }
-    let (path, token) = (folder.join(TOKEN_FILE), unique_name(24)?);
-    let file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
-    file.and_then(|mut file| file.write_all(token.as_bytes()))
-        .map_err(|cause| Error::io("write", &path, cause))
-        .map(|()| token)
-}
-
 /// Serves until `stop` is requested. Jobs go on without it.
-pub fn run(
-    folder: &Path,
-    settings_file: Option<&Path>,
-    address: &str,
-    ray: Option<&str>,
-    Host { own_command, apply_flags, log }: Host,
-    stop: &Stop,
-) -> Result<()> {
-    let made = std::fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)
-        .and_then(|()| folder.canonicalize());
-    let (folder, storage) =
-        (made.map_err(|cause| Error::io("create the folder", folder, cause))?, Storage::default());
+pub fn run(options: &Options, host: Host, stop: &Stop) -> Result<()> {
+    let Host { own_command, apply_flags, log, logs_to_terminal } = host;
+    let addresses = access::allowed_addresses(options.address, options.allows_plain_http)?;
+    access::create_private_folder(options.state_folder)?;
+    let folder =
+        options.state_folder.canonicalize().map_err(|cause| Error::io("use", options.state_folder, cause))?;
+    let storage = Storage::default();
     let _lock = storage.lock(&folder)?.ok_or_else(|| {
         Error::io("use", &folder, "another platform is using it").with_hint("give another --state-dir")
     })?;
-    let failed = |cause: std::io::Error| {
-        Error::new(ErrorKind::Io, format!("cannot listen on {address}: {cause}"))
-            .with_hint("give another with --listen HOST:PORT")
-    };
-    let (settings, listener) =
-        (Settings::read(&folder, settings_file, ray)?, TcpListener::bind(address).map_err(failed)?);
-    let (store, token) = (Mutex::new(Store::open(&folder.join("platform.sqlite"))?), token(&folder)?);
-    let mut reached_at = listener.local_addr().map_err(failed)?;
-    if !reached_at.ip().is_loopback() {
-        log(
-            "warning: the token travels in plain HTTP, and whoever has it can run code here; put TLS in front of this address",
-        );
+    let failed = |cause| access::cannot_listen(options.address, cause);
+    let settings = Settings::read(&folder, options.settings_file, options.ray)?;
+    let listener = TcpListener::bind(&addresses[..]).map_err(failed)?;
+    access::protect_state(&folder)?;
+    // Ray's nodes may reach the buckets as another user.
+    if settings.ray.is_none() && settings.buckets.folder.starts_with(&folder) {
+        access::create_private_folder(&settings.buckets.folder)?;
     }
+    let store = Mutex::new(Store::open(&folder.join(store::FILE))?);
+    let token = access::token(&folder)?;
+    let mut reached_at = listener.local_addr().map_err(failed)?;
     if reached_at.ip().is_unspecified() {
         reached_at.set_ip([127, 0, 0, 1].into());
     }
-    log(&format!("the state is in {}, and the token in its file `{TOKEN_FILE}`", folder.display()));
+    log(&format!("the state is in {}, and the token in its file `{}`", folder.display(), access::TOKEN_FILE));
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?;
     let platform = Arc::new(Platform {
@@ -165,7 +151,7 @@ pub fn run(
             Arc::clone(&log),
         ),
         room: Mutex::default(),
-        slots: deploy::Slots::default(),
+        slots: slots::Slots::default(),
         followed: api::Followed::default(),
         folder,
         settings,
@@ -181,9 +167,10 @@ pub fn run(
     platform.find_versions()?;
     // No request may see a job as running that died while the platform was away.
     let mut queue = queue::Queue::new(Arc::clone(&platform));
-    queue.advance(&mut platform.store())?;
+    queue.advance(&platform.store())?;
     platform.storage.put_bytes(&platform.folder.join(URL_FILE), format!("http://{reached_at}").as_bytes())?;
-    log(&format!("the console is at http://{reached_at}/?token={}", platform.token));
+    let query = if logs_to_terminal { format!("?token={}", platform.token) } else { String::new() };
+    log(&format!("the console is at http://{reached_at}/{query}"));
     // An upload may take long.
     let limits = Limits { time: Duration::from_secs(600), ..PREDICTION_LIMITS };
     std::thread::scope(|scope| {
@@ -200,11 +187,12 @@ pub fn run(
         served.map_err(failed)
     })?;
     runtime.shutdown_timeout(Duration::from_secs(1));
-    match platform.store().unfinished()?.len() {
+    let store = platform.store();
+    match store.count_unfinished()? {
         0 => {}
         count => log(&format!(
             "{count} jobs have not ended. Those that run go on, and the next start finds them all again"
         )),
     }
-    Ok(())
+    store.checkpoint()
 }

@@ -7,31 +7,48 @@ use estimo_serve::fault::{Fault, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::store::Store;
+use crate::projects::found_elsewhere;
+use crate::store::{Record, Store, folder_name, object};
 
 pub const MODELS: &str = "models";
 pub const OPERATIONS: &str = "operations";
 
+/// A model that exists. Its versions and operations belong to the same project.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ModelId {
+    pub owner: String,
+    pub name: String,
+}
+
+impl ModelId {
+    /// The collection of its versions.
+    pub fn versions(&self) -> String {
+        format!("models/{}/versions", self.name)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Model {
+    #[serde(deserialize_with = "object")]
     pub resource: Value,
     pub default: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Version {
+    #[serde(deserialize_with = "object")]
     pub resource: Value,
     /// In the state's `versions`. It is also the name of the operation that creates it.
+    #[serde(deserialize_with = "folder_name")]
     pub folder: String,
     /// Whether that folder is whole, and has served.
     pub has_loaded: bool,
 }
 
-pub fn versions_of(model: &str) -> String {
-    format!("models/{model}/versions")
-}
+#[derive(Deserialize)]
+pub struct Operation(#[serde(deserialize_with = "object")] pub Value);
 
-/// A stored resource has no project, so that it shows under any.
+/// Stored names have no project in front.
 pub fn in_project(project: &str, mut resource: Value) -> Value {
     for pointer in
         ["/name", "/defaultVersion/name", "/response/name", "/metadata/modelName", "/metadata/version/name"]
@@ -43,77 +60,146 @@ pub fn in_project(project: &str, mut resource: Value) -> Value {
     resource
 }
 
+/// What a list has in place of a damaged record.
+pub fn show_damaged(collection: &str, name: &str, cause: &estimo::Error) -> Value {
+    json!({"name": format!("{collection}/{name}"), "errorMessage": cause.message()})
+}
+
+pub fn show_version(version: Version, is_default: bool) -> Value {
+    let mut resource = version.resource;
+    if is_default {
+        resource["isDefault"] = true.into();
+    }
+    resource
+}
+
 impl Store {
-    fn missing(&self, collection: &str, what: String, name: &str) -> Fault {
-        let others = self.all::<Value>(collection).unwrap_or_default();
-        Fault::new(
+    fn nearest(&self, project: &str, collection: &str, name: &str) -> Result<String> {
+        let others = self.all::<Value>(project, collection)?;
+        Ok(offer(name, others.iter().map(|other| other.name.as_str())))
+    }
+
+    /// It finds a damaged one too, so that it can be deleted.
+    pub fn find_model(&self, project: &str, name: &str) -> Outcome<ModelId> {
+        if let Some(record) = self.get::<Value>(project, MODELS, name)? {
+            return Ok(ModelId { owner: record.owner, name: record.name });
+        }
+        let hint = match found_elsewhere(&self.projects_with_record(MODELS, name)?) {
+            Some(hint) => hint,
+            None => self.nearest(project, MODELS, name)?,
+        };
+        let message =
+            format!("there is no model {} in the project {}; {hint}", quoted(name), quoted(project));
+        Err(Fault::new(404, message))
+    }
+
+    pub fn model(&self, id: &ModelId) -> Outcome<Model> {
+        match self.get(&id.owner, MODELS, &id.name)? {
+            Some(record) => Ok(record.content?),
+            None => Err(Fault::new(404, format!("the model {} has been deleted", quoted(&id.name)))),
+        }
+    }
+
+    pub fn put_model(&self, id: &ModelId, model: &Model) -> Result<()> {
+        self.put(&id.owner, MODELS, &id.name, model)
+    }
+
+    /// An empty name is the default's.
+    pub fn find_version(&self, model: &ModelId, name: &str) -> Outcome<Record<Version>> {
+        let name = if name.is_empty() { self.model(model)?.default } else { Some(name.to_owned()) };
+        let Some(name) = name else {
+            return Err(Fault::new(
+                404,
+                format!("the model {} has no version that is ready", quoted(&model.name)),
+            ));
+        };
+        if let Some(record) = self.get(&model.owner, &model.versions(), &name)? {
+            return Ok(record);
+        }
+        let hint = self.nearest(&model.owner, &model.versions(), &name)?;
+        Err(Fault::new(
             404,
-            format!("{what} {}; {}", quoted(name), offer(name, others.iter().map(|(name, _)| &**name))),
-        )
+            format!("the model {} has no version {}; {hint}", quoted(&model.name), quoted(&name)),
+        ))
     }
 
-    pub fn model(&self, name: &str) -> Outcome<Model> {
-        self.get(MODELS, name)?.ok_or_else(|| self.missing(MODELS, "there is no model".into(), name))
+    pub fn ready_version(&self, model: &ModelId, name: &str) -> Outcome<Version> {
+        let record = self.find_version(model, name)?;
+        let version = record.content?;
+        if version.resource["state"] == "READY" {
+            return Ok(version);
+        }
+        let state = match version.resource["errorMessage"].as_str() {
+            Some(cause) => format!("did not load: {cause}"),
+            None => "is still being created".to_owned(),
+        };
+        Err(Fault::bad(format!("the version {} of {} {state}", quoted(&record.name), quoted(&model.name))))
     }
 
-    /// An empty name is the default's. Returns the name too.
-    pub fn version(&self, model: &str, name: &str) -> Outcome<(String, Version)> {
-        let (default, collection) = (self.model(model)?.default, versions_of(model));
-        let name = Some(name.to_owned()).filter(|name| !name.is_empty()).or(default);
-        let name = name.ok_or_else(|| {
-            Fault::new(404, format!("the model {} has no version that is ready", quoted(model)))
-        })?;
-        let version = self.get(&collection, &name)?.ok_or_else(|| {
-            self.missing(&collection, format!("the model {} has no version", quoted(model)), &name)
-        })?;
-        Ok((name, version))
+    pub fn put_version(&self, model: &ModelId, name: &str, version: &Version) -> Result<()> {
+        self.put(&model.owner, &model.versions(), name, version)
     }
 
-    pub fn show_version(&self, model: &str, name: &str) -> Outcome<Value> {
-        let (name, Version { mut resource, .. }) = self.version(model, name)?;
-        (self.model(model)?.default == Some(name)).then(|| resource["isDefault"] = true.into());
-        Ok(resource)
-    }
-
-    pub fn show_model(&self, name: &str) -> Outcome<Value> {
-        let Model { mut resource, default } = self.model(name)?;
-        if let Some(default) = default {
-            resource["defaultVersion"] = self.show_version(name, &default)?;
+    pub fn show_model(&self, id: &ModelId, model: Model) -> Result<Value> {
+        let mut resource = model.resource;
+        let Some(default) = model.default else { return Ok(resource) };
+        if let Some(record) = self.get(&id.owner, &id.versions(), &default)? {
+            resource["defaultVersion"] = match record.content {
+                Ok(version) => show_version(version, true),
+                Err(cause) => show_damaged(&id.versions(), &default, &cause),
+            };
         }
         Ok(resource)
     }
 
     pub fn begin_operation(
         &self,
+        model: &ModelId,
         id: &str,
         kind: &str,
-        model: &str,
         version: Option<&Value>,
-    ) -> Result<Value> {
-        let mut metadata = json!({"@type": "type.googleapis.com/google.cloud.ml.v1.OperationMetadata", "operationType": kind, "modelName": format!("models/{model}"), "createTime": now()});
-        version.into_iter().for_each(|version| metadata["version"] = version.clone());
-        let operation = json!({"name": format!("operations/{id}"), "metadata": metadata});
-        self.put(OPERATIONS, id, &operation).map(|()| operation)
+    ) -> Result<()> {
+        let mut metadata = json!({
+            "@type": "type.googleapis.com/google.cloud.ml.v1.OperationMetadata",
+            "operationType": kind,
+            "modelName": format!("models/{}", model.name),
+            "createTime": now(),
+        });
+        if let Some(version) = version {
+            metadata["version"] = version.clone();
+        }
+        self.put(
+            &model.owner,
+            OPERATIONS,
+            id,
+            &json!({"name": format!("operations/{id}"), "metadata": metadata}),
+        )
     }
 
-    /// One that has ended stays as it is.
-    pub fn end_operation(&self, id: &str, outcome: Result<Value, String>) -> Result<Value> {
-        let mut operation: Value = self.get(OPERATIONS, id)?.unwrap_or_default();
+    /// One that has ended, or is damaged, stays as it is.
+    pub fn end_operation(&self, model: &ModelId, id: &str, outcome: Result<Value, String>) -> Result<Value> {
+        let Some(Record { content: Ok(Operation(mut operation)), .. }) =
+            self.get(&model.owner, OPERATIONS, id)?
+        else {
+            return Ok(Value::Null);
+        };
         if operation["done"] != true {
-            (operation["done"], operation["metadata"]["endTime"]) = (true.into(), now().into());
+            operation["done"] = true.into();
+            operation["metadata"]["endTime"] = now().into();
             match outcome {
                 Ok(response) => operation["response"] = response,
                 // gRPC's code for an invalid argument.
                 Err(message) => operation["error"] = json!({"code": 3, "message": message}),
             }
-            self.put(OPERATIONS, id, &operation)?;
+            self.put(&model.owner, OPERATIONS, id, &operation)?;
         }
         Ok(operation)
     }
 
     /// For a change that is done at once.
-    pub fn record_operation(&self, kind: &str, model: &str, response: Value) -> Result<Value> {
+    pub fn record_operation(&self, model: &ModelId, kind: &str, response: Value) -> Result<Value> {
         let id = unique_name(8)?;
-        self.begin_operation(&id, kind, model, None).and_then(|_| self.end_operation(&id, Ok(response)))
+        self.begin_operation(model, &id, kind, None)?;
+        self.end_operation(model, &id, Ok(response))
     }
 }

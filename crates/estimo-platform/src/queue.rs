@@ -2,12 +2,11 @@
 //!
 //! All that it knows is in the store and in the jobs' folders, so a platform that is killed loses nothing.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use estimo::{Error, ErrorKind, Result, Stop};
 use estimo_jobs::log::{SERVICE, Writer};
@@ -15,15 +14,15 @@ use estimo_jobs::{State, Status, now, sweep};
 use estimo_serve::fault::{Fault, Outcome, one_line};
 use serde_json::{Value, json};
 
+use crate::input::texts;
 use crate::room::total;
-use crate::store::{Job, Store};
+use crate::store::{Job, Placement, Store};
 use crate::{Platform, study};
 
 const TICK: Duration = Duration::from_millis(100);
 /// A runner counts its own attempts. This ends a job whose runner cannot even do that.
 const MOST_STARTS: u32 = 10;
-/// A full disk or a lack of processes may pass, and must not fail every job that waits.
-const LONGEST_TROUBLE: Duration = Duration::from_secs(30);
+const TROUBLE: &str = "the platform cannot start or follow the job now, and keeps trying";
 /// The runner's own errors go here.
 const RUNNER_ERRORS: &str = "runner.txt";
 
@@ -31,8 +30,8 @@ pub struct Queue {
     platform: Arc<Platform>,
     runners: Vec<Child>,
     starts: HashMap<i64, u32>,
-    /// By job: since when the system has kept it from being followed.
-    troubles: HashMap<i64, Instant>,
+    /// The jobs that the log has been told are damaged, or in trouble.
+    warned_of: HashSet<i64>,
 }
 
 fn show(job: &mut Job, status: &Status) {
@@ -67,6 +66,13 @@ fn show(job: &mut Job, status: &Status) {
         .into_iter()
         .filter(|(_, value)| !value.is_null())
         .for_each(|(key, value)| job.resource[key] = value);
+}
+
+fn show_trouble(job: &mut Job, cause: &Error) {
+    let mut warnings = texts(&job.resource["warnings"]);
+    warnings.retain(|warning| !warning.starts_with(TROUBLE));
+    warnings.push(format!("{TROUBLE}: {}", one_line(cause)));
+    job.resource["warnings"] = warnings.into();
 }
 
 impl Platform {
@@ -104,14 +110,14 @@ impl Platform {
 
 impl Queue {
     pub fn new(platform: Arc<Platform>) -> Self {
-        Self { platform, runners: Vec::new(), starts: HashMap::new(), troubles: HashMap::new() }
+        Self { platform, runners: Vec::new(), starts: HashMap::new(), warned_of: HashSet::new() }
     }
 
     pub fn run(&mut self, stop: &Stop) {
         let (platform, mut complaint) = (Arc::clone(&self.platform), None);
         let mut store = platform.store();
         while !stop.is_requested() {
-            let failure = self.advance(&mut store).err().map(|cause| one_line(&cause));
+            let failure = self.advance(&store).err().map(|cause| one_line(&cause));
             failure
                 .iter()
                 .filter(|_| failure != complaint)
@@ -156,8 +162,16 @@ impl Queue {
     /// Takes up what a job's runner reports, and starts one if it has none.
     fn follow(&mut self, job: &mut Job) -> Result<()> {
         let folder = self.platform.job_folder(&job.placement.folder);
+        if !folder.0.try_exists().map_err(|cause| Error::io("read", &folder.0, cause))? {
+            return Err(Error::model(format!("the job's folder, {}, has been removed", folder.0.display())));
+        }
         // The lock comes first: a runner that is gone has written its last status.
-        let (lock, status) = (folder.claim()?, folder.status()?);
+        let lock = folder.claim()?;
+        let status = match folder.status() {
+            // Its runner will write a new one.
+            Err(cause) if cause.kind() == ErrorKind::Damaged && lock.is_none() => return Ok(()),
+            status => status?,
+        };
         status.iter().for_each(|status| show(job, status));
         match lock.filter(|_| !job.state().has_ended()) {
             Some(lock) => {
@@ -172,22 +186,34 @@ impl Queue {
         }
     }
 
+    fn warn_once(&mut self, job_number: i64, text: &str) {
+        if self.warned_of.insert(job_number) {
+            (self.platform.log)(&format!("warning: {text}"));
+        }
+    }
+
+    /// Ends a job that cannot be followed. A runner that is still there must not go on unseen.
+    fn abandon(&self, store: &Store, job: &mut Job, cause: &Error) -> Result<()> {
+        let _ = self.platform.job_folder(&job.placement.folder).ask_to_cancel();
+        let placement = job.placement.clone();
+        // Ray may take its time, and the store must not wait.
+        std::thread::spawn(move || sweep(&placement.folder, placement.ray.as_ref()));
+        let state = if job.state() == State::Cancelling { State::Cancelled } else { State::Failed };
+        self.platform.end(store, job, state, Some(one_line(cause)))
+    }
+
     fn follow_and_store(&mut self, store: &Store, job: &mut Job) -> Result<()> {
         let before = job.resource.clone();
-        let (outcome, since) =
-            (self.follow(job), self.troubles.remove(&job.number).unwrap_or_else(Instant::now));
-        if let Err(cause) = outcome {
-            if cause.kind() == ErrorKind::Io && since.elapsed() < LONGEST_TROUBLE {
-                self.troubles.insert(job.number, since);
-                return Ok(());
+        match self.follow(job) {
+            Ok(()) => {}
+            // A full disk or a lack of processes says nothing about the job, which may be running well.
+            Err(cause) if cause.kind() == ErrorKind::Io && job.state() != State::Cancelling => {
+                self.warn_once(job.number, &format!("job {}: {TROUBLE}: {}", job.id(), one_line(&cause)));
+                show_trouble(job, &cause);
             }
-            // A runner that is still there must not go on unseen.
-            let _ = self.platform.job_folder(&job.placement.folder).ask_to_cancel();
-            let placement = job.placement.clone();
-            // Ray may take its time, and the store must not wait.
-            std::thread::spawn(move || sweep(&placement.folder, placement.ray.as_ref()));
-            self.platform.end(store, job, State::Failed, Some(one_line(&cause)))?;
-        } else if job.resource != before {
+            Err(cause) => self.abandon(store, job, &cause)?,
+        }
+        if job.resource != before {
             store.update(job)?;
         }
         if job.resource["state"] != before["state"] {
@@ -199,47 +225,50 @@ impl Queue {
         }
         if job.state().has_ended() {
             self.starts.remove(&job.number);
+            self.warned_of.remove(&job.number);
         }
         Ok(())
     }
 
+    fn has_room_for(&self, job: &Job, running: &[Placement]) -> bool {
+        let wanted = total(running.iter().chain([&job.placement]).map(Placement::resources));
+        let room = *self.platform.room.lock().unwrap_or_else(PoisonError::into_inner);
+        // The machine may have been made smaller since the job was submitted.
+        running.is_empty() || wanted.iter().zip(room).all(|(&wanted, room)| wanted <= room)
+    }
+
+    fn free_gpus(&self, count: usize, running: &[Placement]) -> Vec<String> {
+        let is_free = |gpu: &&String| running.iter().all(|placement| !placement.gpus.contains(gpu));
+        self.platform.settings.gpus.iter().filter(is_free).take(count).cloned().collect()
+    }
+
     /// Jobs start by priority and then by age. None passes one that waits, which could starve a large job.
-    pub fn advance(&mut self, store: &mut Store) -> Result<()> {
+    pub fn advance(&mut self, store: &Store) -> Result<()> {
         self.runners.retain_mut(|runner| matches!(runner.try_wait(), Ok(None)));
-        let (mut waiting, mut started): (Vec<_>, Vec<_>) =
-            store.unfinished()?.into_iter().partition(|job| job.state() == State::Queued);
-        started.iter_mut().try_for_each(|job| self.follow_and_store(store, job))?;
-        waiting.sort_by_key(|job| Reverse(job.placement.priority));
-        let (platform, mut is_blocked) = (Arc::clone(&self.platform), false);
-        for mut job in waiting {
-            started.retain(|job| !job.state().has_ended());
-            let all = || started.iter().chain([&job]).map(|job| &job.placement);
-            let free = platform
-                .settings
-                .gpus
-                .iter()
-                .filter(|gpu| all().all(|placement| !placement.gpus.contains(gpu)));
-            let gpus: Vec<String> = free.take(job.placement.gpu_count).cloned().collect();
-            let (wanted, room) = (
-                total(all().map(|placement| placement.resources())),
-                *platform.room.lock().unwrap_or_else(PoisonError::into_inner),
-            );
-            let fits = (0..3).all(|kind| wanted[kind] <= room[kind]);
-            // The machine may have been made smaller since the job was submitted.
-            is_blocked |= !fits && !started.is_empty();
-            if !is_blocked {
-                (job.resource["state"], job.placement.gpus) = (json!(State::Preparing), gpus);
-                store.update(&job)?;
-                self.follow_and_store(store, &mut job)?;
-                started.push(job);
-            } else if job.placement.waits_until.as_ref().is_some_and(|time| *time < now()) {
-                platform.end(
-                    store,
-                    &mut job,
-                    State::Cancelled,
-                    Some("there was no room for the job within its maxWaitTime".into()),
-                )?;
+        let mut running = Vec::new();
+        for row in store.started()? {
+            match row.job {
+                Ok(mut job) => {
+                    self.follow_and_store(store, &mut job)?;
+                    if !job.state().has_ended() {
+                        running.push(job.placement);
+                    }
+                }
+                Err(cause) => self.warn_once(row.number, cause.message()),
             }
+        }
+        while let Some(mut job) = store.next_waiting()?.filter(|job| self.has_room_for(job, &running)) {
+            job.resource["state"] = json!(State::Preparing);
+            job.placement.gpus = self.free_gpus(job.placement.gpu_count, &running);
+            store.update(&job)?;
+            self.follow_and_store(store, &mut job)?;
+            if !job.state().has_ended() {
+                running.push(job.placement);
+            }
+        }
+        for mut job in store.overdue(&now())? {
+            let cause = "there was no room for the job within its maxWaitTime".to_owned();
+            self.platform.end(store, &mut job, State::Cancelled, Some(cause))?;
         }
         Ok(())
     }

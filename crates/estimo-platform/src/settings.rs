@@ -79,7 +79,8 @@ impl Written {
     /// With its file's path. The state folder's own need not exist.
     fn read(state: &Path, file: Option<&Path>) -> Result<(Self, PathBuf)> {
         let path = estimo_error::resolved(&file.map_or_else(|| state.join("settings.yaml"), Path::to_owned));
-        Ok((if file.is_some() || path.exists() { read_yaml(&path)? } else { Self::default() }, path))
+        let exists = path.try_exists().map_err(|cause| Error::io("read", &path, cause))?;
+        Ok((if file.is_some() || exists { read_yaml(&path)? } else { Self::default() }, path))
     }
 
     fn shared(&self, state: &Path, folder: &Path) -> PathBuf {

@@ -4,14 +4,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use estimo::{Error, Result, Spec};
 use estimo_error::{offer, quoted};
-use estimo_jobs::tuning::{Algorithm, Domain, Parameter, Scale, Study, Trial};
+use estimo_jobs::tuning::{Algorithm, Domain, Parameter, Scale, Study, Trial, USUAL_METRIC};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 const MOST_TRIALS: u64 = 1000;
 const MOST_AT_ONCE: u64 = 100;
 const MOST_PARAMETERS: usize = 50;
-const USUAL_METRIC: &str = "training/hptuning/metric";
+/// The share of its rows that a study holds out of a spec which names none to evaluate on.
+const USUAL_HOLDOUT: f64 = 0.2;
 
 /// The first is the default.
 fn choice<T: Copy>(owner: &Value, key: &str, choices: &[(&str, T)]) -> Result<T> {
@@ -128,6 +129,16 @@ pub fn read(job: &str, given: &Value, earlier: Vec<Trial>) -> Result<Study> {
         seed: hasher.finish(),
         earlier,
     })
+}
+
+/// A flag of `estimo train` that gives a study's spec rows to validate on, if it has none with these flags. On its
+/// training rows, the trial that overfits most would win.
+pub fn holdout_flag(spec: &Spec, flags: &[String]) -> Option<String> {
+    let names_files = flags.iter().any(|flag| flag.split('=').next() == Some("--eval-files"));
+    if names_files || spec.has_validation_rows() {
+        return None;
+    }
+    Some(format!("--set=eval.holdout={USUAL_HOLDOUT}"))
 }
 
 /// Refuses a parameter that is no key of a spec, or of the wrong type for its key.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use estimo::{Error, Result};
 use estimo_error::{is_url, quoted};
 use estimo_jobs::log::{SERVICE, Writer};
+use estimo_jobs::packages::Packages;
 use estimo_jobs::tuning::Study;
 use estimo_jobs::{
-    JobFolder, Order, Policy, Program, Replica, Runtime, State, archives, choose_runtime, is_hollow, now,
-    split_url, unique_name,
+    JobFolder, Order, Policy, Program, Replica, Runtime, State, choose_runtime, is_hollow, now, split_url,
+    unique_name,
 };
 use estimo_serve::fault::{Fault, Outcome, one_line};
 use itertools::Itertools;
@@ -20,7 +21,7 @@ use crate::store::{Job, Placement};
 use crate::{Platform, study};
 
 const MOST_PACKAGES: usize = 100;
-const MOST_UNFINISHED: usize = 1000;
+const MOST_UNFINISHED: u32 = 1000;
 const WEEK: f64 = 604_800.0;
 
 /// What a job is to run.
@@ -34,6 +35,19 @@ pub struct Work {
 
 fn taken(id: &str) -> Fault {
     Fault::new(409, format!("a job named {} exists already; every job needs a new name", quoted(id)))
+}
+
+/// A `predictionInput` whose model is named in full. A short name is that of a model in the job's project.
+fn with_full_names(input: &Value, project: &str) -> Value {
+    let mut input = input.clone();
+    for key in ["modelName", "versionName"] {
+        if let Some(Value::String(name)) = input.get_mut(key)
+            && !name.starts_with("projects/")
+        {
+            *name = format!("projects/{project}/models/{}", name.trim_start_matches("models/"));
+        }
+    }
+    input
 }
 
 impl Platform {
@@ -92,16 +106,22 @@ impl Platform {
                 .to_owned();
             return Ok(Program::Spec { file, folder });
         }
-        let Some(module) = module.filter(|_| (1..=MOST_PACKAGES).contains(&packages.len())) else {
-            return Err(Error::spec(format!(
+        let incomplete = || {
+            Error::spec(format!(
                 "a job needs a `spec`, or a `pythonModule` and 1 to {MOST_PACKAGES} `packageUris`"
             ))
-            .with_hint("give --spec, or --package-path and --module-name"));
+            .with_hint("give --spec, or --package-path and --module-name, or one executable as --packages")
         };
-        if !module.split('.').all(|part| is_identifier(&part.replace('-', "_"))) || module.starts_with('-') {
+        if !(1..=MOST_PACKAGES).contains(&packages.len()) {
+            return Err(incomplete());
+        }
+        let is_module_name = |name: &str| {
+            name.split('.').all(|part| is_identifier(&part.replace('-', "_"))) && !name.starts_with('-')
+        };
+        if let Some(wrong) = module.filter(|name| !is_module_name(name)) {
             return Err(Error::spec(format!(
                 "{} is not a module's name, such as `trainer.task`",
-                quoted(module)
+                quoted(wrong)
             )));
         }
         let runtime = self.runtime(input)?;
@@ -110,15 +130,11 @@ impl Platform {
             .enumerate()
             .map(|(at, place)| self.snapshot("packageUris", place, &inputs.join(at.to_string())));
         let archives: Vec<_> = copies.try_collect()?;
-        archives::check_module(
-            module,
-            &archives
-                .iter()
-                .map(|archive| archives::members(archive))
-                .flatten_ok()
-                .collect::<Result<Vec<_>>>()?,
-        )?;
-        Ok(Program::Packages { module: module.to_owned(), archives, runtime })
+        let module = module.unwrap_or_default().to_owned();
+        if Packages::open(&archives)?.executable_for(&module)?.is_none() && module.is_empty() {
+            return Err(incomplete());
+        }
+        Ok(Program::Packages { module, archives, runtime })
     }
 
     /// A trial would resume the model of another study's, and report that model's score for its own values.
@@ -136,12 +152,13 @@ impl Platform {
         }
     }
 
-    fn training_work(&self, id: &str, input: &Value, folder: &JobFolder) -> Outcome<Work> {
+    fn training_work(&self, project: &str, id: &str, input: &Value, folder: &JobFolder) -> Outcome<Work> {
         let (wishes, job_dir) = (wishes(input)?, input["jobDir"].as_str().map(String::from));
         job_dir.iter().try_for_each(|place| self.place("jobDir", place).map(drop))?;
         let (program, mut earlier) = (self.program(input, folder)?, Vec::new());
         if let Some(previous) = input["hyperparameters"]["resumePreviousJobId"].as_str() {
-            let folder = self.job_folder(&crate::api::find_job(&self.store(), previous)?.placement.folder);
+            let folder =
+                self.job_folder(&crate::api::find_job(&self.store(), project, previous)?.placement.folder);
             earlier.extend(folder.order()?.study.into_iter().flat_map(|study| study.earlier));
             earlier.extend(
                 folder
@@ -153,27 +170,33 @@ impl Platform {
             );
         }
         let study = input.get("hyperparameters").map(|given| study::read(id, given, earlier)).transpose()?;
+        let mut args = texts(&input["args"]);
         if let Program::Spec { file, folder } = &program {
             let (mut spec, buckets) = (estimo::Spec::from_file(file)?, &self.settings.buckets);
             spec.relative_to(buckets.translate(folder, None));
-            let flags = texts(&input["args"]).iter().map(|word| buckets.translate(word, None)).collect_vec();
+            let flags = args.iter().map(|word| buckets.translate(word, None)).collect_vec();
             // One that is not whole may name a file that an earlier job is to write.
             let is_whole = spec.check().is_ok();
             let replaced = (self.apply_flags)(&flags, &mut spec)
                 .and_then(|replaced| is_whole.then(|| spec.check()).transpose().map(|_| replaced))
                 .map_err(|cause| cause.at("with the job's arguments"))?;
             if let Some(study) = &study {
+                args.extend(study::holdout_flag(&spec, &flags));
                 study::check_keys(study, spec).and_then(|()| study::check_flags(study, &replaced))?;
             }
         }
-        Ok(Work { program, args: texts(&input["args"]), job_dir, wishes, study })
+        Ok(Work { program, args, job_dir, wishes, study })
     }
 
-    fn order(&self, id: &str, resource: &Value, name: &str) -> Outcome<(Order, Placement)> {
+    fn order(&self, project: &str, id: &str, resource: &Value, name: &str) -> Outcome<(Order, Placement)> {
         let (input, Work { program, args, job_dir, wishes, study }) =
             match (resource.get("trainingInput"), resource.get("predictionInput")) {
-                (Some(input), None) => (input, self.training_work(id, input, &self.job_folder(name))?),
-                (None, Some(input)) => (input, self.prediction_work(input, &self.job_folder(name))?),
+                (Some(input), None) => {
+                    (input, self.training_work(project, id, input, &self.job_folder(name))?)
+                }
+                (None, Some(input)) => {
+                    (input, self.prediction_work(&with_full_names(input, project), &self.job_folder(name))?)
+                }
                 _ => return Err(Fault::bad("a job needs either a `trainingInput` or a `predictionInput`")),
             };
         let ((placement, lack), scheduling) = (
@@ -234,8 +257,8 @@ impl Platform {
         ))
     }
 
-    fn accept(&self, id: &str, mut resource: Value, name: &str) -> Outcome<Value> {
-        let ((order, placement), folder) = (self.order(id, &resource, name)?, self.job_folder(name));
+    fn accept(&self, project: &str, id: &str, mut resource: Value, name: &str) -> Outcome<Value> {
+        let ((order, placement), folder) = (self.order(project, id, &resource, name)?, self.job_folder(name));
         // A trainer may write to a bucket that nothing has been put in.
         for (bucket, _) in
             order.args.iter().chain(&order.job_dir).filter_map(|word| split_url(&word[word.find("gs://")?..]))
@@ -257,23 +280,23 @@ impl Platform {
             resource["warnings"] = json!(order.warnings);
         }
         let job = Job { number: 0, resource, placement };
-        if !self.store().add(&job)? {
+        if !self.store().add(project, &job)? {
             return Err(taken(id));
         }
         self.news.notify_all();
         Ok(job.resource)
     }
 
-    pub fn submit(&self, job: &Value) -> Outcome<Value> {
+    pub fn submit(&self, project: &str, job: &Value) -> Outcome<Value> {
         let resource = plain_job(job)?;
         let id = checked_name("job", &resource["jobId"])?;
-        if self.store().find(&id)?.is_some() {
+        if self.store().find(project, &id)?.is_some() {
             return Err(taken(&id));
-        } else if self.store().unfinished()?.len() >= MOST_UNFINISHED {
+        } else if self.store().count_unfinished()? >= MOST_UNFINISHED {
             return Err(Fault::new(429, format!("{MOST_UNFINISHED} jobs are waiting, which is the limit")));
         }
         let name = format!("{id}-{}", unique_name(6)?);
-        self.accept(&id, resource, &name)
+        self.accept(project, &id, resource, &name)
             .inspect_err(|_| drop(self.storage.remove(&self.job_folder(&name).0)))
     }
 }

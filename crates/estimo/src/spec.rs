@@ -59,6 +59,17 @@ impl Spec {
         self.draft.set(key, value).map(|()| self)
     }
 
+    /// Whether it names files to evaluate on, or a share of rows to hold out. It need not be complete.
+    pub fn has_validation_rows(&self) -> bool {
+        let sets = |section: &str, key: &str| {
+            let is_empty =
+                |value: &str| ["", "null", "~", "[]"].contains(&value) || value.parse::<f64>() == Ok(0.0);
+            let lines = self.draft.lines_under(section);
+            lines.iter().any(|(name, value)| name == key && !is_empty(value.trim_matches(['"', '\''])))
+        };
+        sets("input", "eval_files") || sets("eval", "holdout")
+    }
+
     /// Reports the first mistake in it. No data is read.
     pub fn check(&self) -> Result<()> {
         match self.draft.family() {

@@ -9,8 +9,8 @@ use estimo_platform::client::Client;
 use serde_json::Value;
 
 use super::listing::{Changes, Format, Formatting, List};
-use super::selection;
-use super::{print, submit};
+use super::scope::Project;
+use super::{escape, print, selection, submit};
 use crate::status::Status;
 
 const BETWEEN_POLLS: Duration = Duration::from_millis(200);
@@ -23,6 +23,8 @@ pub struct Jobs {
     command: Command,
     #[command(flatten)]
     formatting: Formatting,
+    #[command(flatten)]
+    project: Project,
 }
 
 #[derive(Subcommand)]
@@ -101,28 +103,25 @@ fn stream_logs(
 }
 
 fn log_line(entry: &Value) -> String {
-    let (text, time) = (
-        |value: &Value| value.as_str().unwrap_or_default().to_owned(),
-        entry["timestamp"].as_str().unwrap_or_default(),
-    );
-    let line = text(&entry["textPayload"])
-        .replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "");
-    format!(
-        "{}\t{} +0000\t{}\t{line}\n",
-        text(&entry["severity"]),
-        time.get(..19).unwrap_or(time).replace('T', " "),
-        text(&entry["labels"]["task_name"])
-            + &entry["labels"]["trial_id"].as_str().map(|trial| format!("\t{trial}")).unwrap_or_default()
-    )
+    let cell = |value: &Value| escape::cell(&selection::text(value));
+    let time = cell(&entry["timestamp"]);
+    let mut cells = vec![
+        cell(&entry["severity"]),
+        format!("{} +0000", time.get(..19).unwrap_or(&time).replace('T', " ")),
+        cell(&entry["labels"]["task_name"]),
+    ];
+    cells.extend(entry["labels"].get("trial_id").map(cell));
+    cells.push(escape::lines(&selection::text(&entry["textPayload"])));
+    cells.join("\t") + "\n"
 }
 
-pub fn run(Jobs { command, formatting }: Jobs, status: &Status, out: &mut dyn Write) -> Result<()> {
+pub fn run(Jobs { command, formatting, project }: Jobs, status: &Status, out: &mut dyn Write) -> Result<()> {
     let format = formatting.chosen();
     match command {
         Command::Submit(submit) => {
             let (streams, (client, mut job)) = match submit {
-                Submit::Training(training) => (training.stream_logs, training.submit()?),
-                Submit::Prediction(prediction) => (prediction.stream_logs, prediction.submit()?),
+                Submit::Training(training) => (training.stream_logs, training.submit(&project)?),
+                Submit::Prediction(prediction) => (prediction.stream_logs, prediction.submit(&project)?),
             };
             let id = selection::text(&job["jobId"]);
             status.say(&format!("Job [{id}] submitted successfully."));
@@ -132,13 +131,10 @@ pub fn run(Jobs { command, formatting }: Jobs, status: &Status, out: &mut dyn Wr
                     Ok(())
                 })?;
             } else {
-                job["warnings"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .flat_map(Value::as_str)
-                    .for_each(|warning| status.say(&format!("warning: {warning}")));
-                status.say(&format!("To follow it: estimo jobs stream-logs {id}"));
+                for warning in job["warnings"].as_array().into_iter().flatten() {
+                    status.say(&format!("warning: {}", escape::lines(&selection::text(warning))));
+                }
+                status.say(&format!("To follow it: estimo jobs stream-logs {id}{}", project.flag()));
             }
             print(
                 out,
@@ -155,27 +151,33 @@ pub fn run(Jobs { command, formatting }: Jobs, status: &Status, out: &mut dyn Wr
             }
         }
         Command::Describe { job, .. } => {
-            print(out, &format.unwrap_or(Format::Yaml).one(&Client::find()?.get(&["jobs", &job])?))
+            print(out, &format.unwrap_or(Format::Yaml).one(&project.client()?.get(&["jobs", &job])?))
         }
         Command::List(list) => print(
             out,
             &list.run(
-                &Client::find()?,
+                &project.client()?,
                 &["jobs"],
                 format,
                 &[("JOB_ID", "jobId"), ("STATUS", "state"), ("CREATED", "createTime")],
             )?,
         ),
-        Command::Cancel { job } => Client::find()?.post(&["jobs", &format!("{job}:cancel")], "{}").map(drop),
+        Command::Cancel { job } => {
+            project.client()?.post(&["jobs", &format!("{job}:cancel")], "{}").map(drop)
+        }
         Command::StreamLogs { job, task_name, .. } => {
             let line = |entry: &Value| {
-                if let Some(Format::Json) = format { format!("{entry}\n") } else { log_line(entry) }
+                if let Some(Format::Json) = format {
+                    escape::json(&format!("{entry}\n"))
+                } else {
+                    log_line(entry)
+                }
             };
-            stream_logs(&Client::find()?, &job, task_name.as_deref(), |entry| print(out, &line(entry)))
+            stream_logs(&project.client()?, &job, task_name.as_deref(), |entry| print(out, &line(entry)))
                 .map(drop)
         }
         Command::Update { job, changes } => changes
-            .apply(&Client::find()?, &["jobs", &job])
+            .apply(&project.client()?, &["jobs", &job])
             .map(|()| status.say(&format!("Updated job [{job}]."))),
     }
 }

@@ -7,6 +7,7 @@ use estimo::Result;
 use estimo_platform::client::Client;
 use serde_json::{Value, json};
 
+use super::escape;
 use super::selection::{Filter, is_key, last_part, member, sort, text};
 
 #[derive(Clone)]
@@ -81,8 +82,12 @@ impl FromStr for Format {
 impl Format {
     pub fn one(&self, resource: &Value) -> String {
         match self {
-            Self::Json => format!("{resource:#}\n"),
-            Self::Yaml => serde_saphyr::to_string(resource).unwrap_or_default(),
+            Self::Json => escape::json(&format!("{resource:#}\n")),
+            Self::Yaml => escape::lines(&serde_saphyr::to_string(resource).unwrap_or_default()),
+            // A lone value, such as why a job failed, keeps its lines.
+            Self::Columns(keys, titles) if keys.len() == 1 && titles.is_empty() => {
+                escape::lines(&member(resource, &keys[0])) + "\n"
+            }
             Self::Columns(..) => self.many(std::slice::from_ref(resource)),
         }
     }
@@ -95,8 +100,9 @@ impl Format {
                 resources.iter().map(|resource| format!("---\n{}", self.one(resource))).collect()
             };
         };
-        let rows =
-            resources.iter().map(|resource| keys.iter().map(|key| member(resource, key)).collect::<Vec<_>>());
+        let rows = resources
+            .iter()
+            .map(|resource| keys.iter().map(|key| escape::cell(&member(resource, key))).collect::<Vec<_>>());
         if titles.is_empty() {
             return rows.map(|row| row.join("\t") + "\n").collect();
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, value_parser};
 use estimo::{Error, Result};
 use estimo_error::resolved;
-use estimo_jobs::archives::Source;
+use estimo_jobs::source::Source;
 use estimo_jobs::{Order, Policy, Program, Replica, Role, Runtime, choose_runtime, unique_name};
 use estimo_platform::{Settings, default_state_folder};
 use serde_json::json;

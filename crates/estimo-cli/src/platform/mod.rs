@@ -1,14 +1,16 @@
 //! `estimo platform`, the commands that it starts, and those of its clients.
 
+pub mod escape;
 pub mod jobs;
 mod listing;
 pub mod local;
 pub mod models;
+pub mod scope;
 mod selection;
 mod submit;
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -26,6 +28,9 @@ use crate::status::Status;
 pub struct Platform {
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
     listen: String,
+    /// Listen on an address that other machines can reach, though there is no TLS [or: ESTIMO_ALLOW_PLAIN_HTTP=1]
+    #[arg(long)]
+    allow_plain_http: bool,
     /// For its database, its jobs and its buckets [default: ESTIMO_STATE_DIR, or ~/.local/state/estimo]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -105,17 +110,23 @@ pub fn find_model(path: &mut PathBuf, status: &Status) {
 }
 
 pub fn run(arguments: Platform, own_command: &[OsString], status: &Status) -> Result<()> {
-    let (folder, status) =
-        (arguments.state_dir.unwrap_or_else(estimo_platform::default_state_folder), status.clone());
-    let log = Arc::new(move |line: &str| status.say(line));
-    estimo_platform::run(
-        &folder,
-        arguments.settings.as_deref(),
-        &arguments.listen,
-        arguments.ray.as_deref(),
-        estimo_platform::Host { own_command, apply_flags: crate::flags::apply_words, log },
-        &stop_on_signal(),
-    )
+    let is_allowed_by_variable =
+        std::env::var("ESTIMO_ALLOW_PLAIN_HTTP").is_ok_and(|value| value == "1" || value == "true");
+    let options = estimo_platform::Options {
+        state_folder: &arguments.state_dir.unwrap_or_else(estimo_platform::default_state_folder),
+        settings_file: arguments.settings.as_deref(),
+        address: &arguments.listen,
+        allows_plain_http: arguments.allow_plain_http || is_allowed_by_variable,
+        ray: arguments.ray.as_deref(),
+    };
+    let status = status.clone();
+    let host = estimo_platform::Host {
+        own_command,
+        apply_flags: crate::flags::apply_words,
+        log: Arc::new(move |line: &str| status.say(&escape::lines(line))),
+        logs_to_terminal: std::io::stderr().is_terminal(),
+    };
+    estimo_platform::run(&options, host, &stop_on_signal())
 }
 
 pub fn run_internal(

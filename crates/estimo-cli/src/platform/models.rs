@@ -13,9 +13,10 @@ use estimo_storage::Storage;
 use serde_json::{Value, json};
 
 use super::listing::{Changes, Format, Formatting, List};
+use super::scope::{Project, Protections};
 use super::selection::{last_part, text};
 use super::submit::Staging;
-use super::{pair, print, set, whole};
+use super::{escape, pair, print, set, whole};
 use crate::status::Status;
 
 const BETWEEN_POLLS: Duration = Duration::from_millis(200);
@@ -27,6 +28,8 @@ pub struct Group<C: Subcommand> {
     command: C,
     #[command(flatten)]
     formatting: Formatting,
+    #[command(flatten)]
+    project: Project,
 }
 
 #[derive(Args)]
@@ -71,16 +74,10 @@ pub enum Models {
     Delete { name: String },
 }
 
-/// `describe` prints a whole name, which gcloud takes too.
-fn short_name(name: &str) -> Result<String, std::convert::Infallible> {
-    Ok(last_part(name).to_owned())
-}
-
 #[derive(Args)]
 pub struct Named {
-    #[arg(value_parser = short_name)]
     name: String,
-    #[arg(long, value_name = "NAME", value_parser = short_name)]
+    #[arg(long, value_name = "NAME")]
     model: String,
 }
 
@@ -140,8 +137,10 @@ pub struct NewVersion {
     returns_at_once: bool,
     #[arg(long, hide = true)]
     framework: Option<String>,
-    #[arg(long = "machine-type", hide = true, aliases = ["min-nodes", "max-nodes", "accelerator", "metric-targets", "service-account"])]
+    #[arg(long = "machine-type", hide = true, aliases = ["min-nodes", "max-nodes", "accelerator", "metric-targets"])]
     ignored_settings: Vec<String>,
+    #[command(flatten)]
+    protections: Protections,
 }
 
 #[derive(Subcommand)]
@@ -158,7 +157,7 @@ pub enum Operations {
 
 fn wait(client: &Client, name: &str) -> Result<Value> {
     loop {
-        let operation = client.get(&["operations", last_part(name)])?;
+        let operation = client.get(&["operations", name])?;
         match operation["error"]["message"].as_str() {
             Some(cause) => return Err(Error::model(cause)),
             None if operation["done"] == true => return Ok(operation),
@@ -189,6 +188,7 @@ impl NewVersion {
 
     /// Returns the operation.
     fn create(self, client: &Client) -> Result<Value> {
+        self.protections.refuse()?;
         let mut version = self.new.write(
             self.config.as_deref().map_or_else(|| Ok(json!({})), estimo_platform::read_version_config)?,
         );
@@ -218,11 +218,12 @@ impl NewVersion {
 }
 
 pub fn models(
-    Group { command, formatting }: Group<Models>,
+    Group { command, formatting, project }: Group<Models>,
     status: &Status,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (client, format) = (Client::find()?, formatting.chosen());
+    let client = project.client()?;
+    let format = formatting.chosen();
     match command {
         Models::Create { new, .. } => {
             let model = client.post(&["models"], new.write(json!({})))?;
@@ -247,19 +248,21 @@ pub fn models(
 }
 
 pub fn versions(
-    Group { command, formatting }: Group<Versions>,
+    Group { command, formatting, project }: Group<Versions>,
     status: &Status,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (client, format) = (Client::find()?, formatting.chosen());
+    let client = project.client()?;
+    let format = formatting.chosen();
     match command {
         Versions::Create(new) if new.returns_at_once => show(out, format, new.create(&client)),
         Versions::Create(new) => {
             let model = new.model.clone();
             let version = wait(&client, &text(&new.create(&client)?["name"]))?["response"].take();
             status.say(&format!(
-                "Version [{}] is ready. To try it: estimo predict --model {model} --json-instances FILE",
-                last_part(&text(&version["name"]))
+                "Version [{}] is ready. To try it: estimo predict --model {model} --json-instances FILE{}",
+                last_part(&text(&version["name"])),
+                project.flag()
             ));
             format.map_or(Ok(()), |format| print(out, &format.one(&version)))
         }
@@ -284,8 +287,12 @@ pub fn versions(
     }
 }
 
-pub fn operations(Group { command, formatting }: Group<Operations>, out: &mut dyn Write) -> Result<()> {
-    let (client, format) = (Client::find()?, formatting.chosen());
+pub fn operations(
+    Group { command, formatting, project }: Group<Operations>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let client = project.client()?;
+    let format = formatting.chosen();
     match command {
         Operations::List(list) => print(
             out,
@@ -296,16 +303,17 @@ pub fn operations(Group { command, formatting }: Group<Operations>, out: &mut dy
                 &[("NAME", "name"), ("OPERATION_TYPE", "metadata.operationType"), ("DONE", "done")],
             )?,
         ),
-        Operations::Describe { name } => show(out, format, client.get(&["operations", last_part(&name)])),
+        Operations::Describe { name } => show(out, format, client.get(&["operations", &name])),
         Operations::Wait { name } => show(out, format, wait(&client, &name)),
         Operations::Cancel { name } => {
-            client.post(&["operations", &format!("{}:cancel", last_part(&name))], "{}").map(drop)
+            client.post(&["operations", &format!("{name}:cancel")], "{}").map(drop)
         }
     }
 }
 
 /// Prints a line for each instance, or with `as_one` ML Engine's whole answer.
 pub fn predict(
+    project: &Project,
     path: &[&str],
     instances: &Instances,
     signature: Option<&str>,
@@ -313,7 +321,7 @@ pub fn predict(
     out: &mut dyn Write,
 ) -> Result<()> {
     let (client, instances, last) = (
-        Client::find()?,
+        project.client()?,
         instance_texts(&Context::default(), instances)?,
         format!("{}:predict", path[path.len() - 1]),
     );
@@ -330,10 +338,10 @@ pub fn predict(
     }
     print(
         out,
-        &if as_one {
+        &escape::json(&if as_one {
             format!("{:#}\n", json!({"predictions": all}))
         } else {
             all.iter().map(|one| format!("{one}\n")).collect()
-        },
+        }),
     )
 }

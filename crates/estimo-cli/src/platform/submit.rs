@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use clap::{ArgAction, Args};
 use estimo::{Error, Result};
 use estimo_error::{is_url, quoted, resolved};
-use estimo_jobs::archives::Source;
+use estimo_jobs::source::Source;
 use estimo_jobs::{split_url, unique_name};
 use estimo_platform::client::Client;
 use serde_json::{Value, json};
 
+use super::scope::{Project, Protections};
 use super::{pair, set, whole};
 
 /// For the packages of a job that names no bucket.
@@ -25,7 +26,7 @@ pub struct Training {
     /// The folder of a Python package
     #[arg(long, value_name = "DIR", requires = "module_name")]
     package_path: Option<PathBuf>,
-    /// Archives to install: local ones, or gs:// paths
+    /// Archives to install, or a trainer that is one executable: local files, or gs:// paths
     #[arg(long, value_name = "FILE", value_delimiter = ',')]
     packages: Vec<PathBuf>,
     /// The module to run, such as trainer.task
@@ -53,8 +54,8 @@ pub struct Training {
     machines: Machines,
     #[arg(long = "async", hide = true, aliases = ["enable-web-access"], action = ArgAction::Count)]
     ignored_switches: u8,
-    #[arg(long = "service-account", hide = true, aliases = ["kms-key", "kms-keyring", "kms-location", "kms-project", "network"])]
-    ignored_settings: Vec<String>,
+    #[command(flatten)]
+    protections: Protections,
     /// The trainer's arguments
     #[arg(last = true)]
     args: Vec<String>,
@@ -201,11 +202,15 @@ pub struct Prediction {
 }
 
 impl Prediction {
-    pub fn submit(self) -> Result<(Client, Value)> {
+    pub fn submit(self, project: &Project) -> Result<(Client, Value)> {
         let mut input = json!({"inputPaths": Vec::from_iter(self.input_paths.iter().map(|path| whole(path))), "outputPath": whole(&self.output_path), "keys": self.keys});
-        let model = self.model.map(|model| format!("projects/default/models/{model}"));
-        let version =
-            model.as_ref().zip(self.version).map(|(model, version)| format!("{model}/versions/{version}"));
+        let client = project.client()?;
+        let full_name = |path: &[&str]| client.full_name(path).map(|parts| parts.join("/"));
+        let model = self.model.map(|model| full_name(&["models", &model])).transpose()?;
+        let version = match (&model, &self.version) {
+            (Some(model), Some(version)) => Some(full_name(&["models", model, "versions", version])?),
+            _ => None,
+        };
         let keys = [
             ("modelName", model.filter(|_| version.is_none())),
             ("versionName", version),
@@ -215,7 +220,7 @@ impl Prediction {
             ("maxWorkerCount", self.max_worker_count),
         ];
         set(&mut input, keys);
-        let (client, mut job) = (Client::find()?, json!({"jobId": self.job, "predictionInput": input}));
+        let mut job = json!({"jobId": self.job, "predictionInput": input});
         self.labels.into_iter().for_each(|(key, value)| job["labels"][key] = value.into());
         client.post(&["jobs"], job).map(|job| (client, job))
     }
@@ -223,7 +228,8 @@ impl Prediction {
 
 impl Training {
     /// Returns the job as the platform has accepted it.
-    pub fn submit(self) -> Result<(Client, Value)> {
+    pub fn submit(self, project: &Project) -> Result<(Client, Value)> {
+        self.protections.refuse()?;
         let mut job = self.config.as_deref().map_or_else(|| Ok(json!({})), estimo_platform::read_config)?;
         let scratch =
             tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
@@ -234,7 +240,7 @@ impl Training {
             .transpose()?;
         let archives = source.map_or(Ok(Vec::new()), |source| source.archives(scratch.path()))?;
 
-        let client = Client::find()?;
+        let client = project.client()?;
         let staging = Staging::new(&client, self.staging_bucket.as_deref())?;
         let stage = |file: &PathBuf| staging.stage(file);
         job["jobId"] = self.job.into();

@@ -243,12 +243,28 @@ fn a_job_whose_runner_dies_is_started_again_alone_up_to_the_limit() {
 }
 
 #[test]
+fn a_trainer_that_gets_sigterm_from_outside_is_started_again() {
+    let world = world("");
+    let platform = Server::platform(&world);
+    submit(&world, "long", "", ENDLESS).done();
+    let log = || platform.get("/console/jobs/long/logs?project=p").to_string();
+    wait_until("it trained", || log().contains("training on"));
+    signal(&processes(&format!("--job-dir {}", world.path("long").display()))[0], "TERM");
+    wait_until("it trained again", || log().matches("training on").count() > 1);
+    wait_until("that was shown", || reach(&platform, "long", "RUNNING")["trainingOutput"]["attempts"] == 2);
+    let job = reach(&platform, "long", "RUNNING");
+    assert!(job["warnings"].to_string().contains("something outside the job"), "{job}");
+    world.run("jobs cancel long").done();
+    reach(&platform, "long", "CANCELLED");
+}
+
+#[test]
 fn logs_come_in_pages_from_any_point() {
     let world = world("");
     let platform = Server::platform(&world);
     submit(&world, "a", "--stream-logs", "").done();
     let list = |more: &str, token: &Value, size: u32| {
-        platform.post("/v2/entries:list", &json!({"filter": format!("resource.labels.job_id=\"a\" {more}"), "pageSize": size, "pageToken": token}))
+        platform.post("/v2/entries:list", &json!({"resourceNames": ["projects/p"], "filter": format!("resource.labels.job_id=\"a\" {more}"), "pageSize": size, "pageToken": token}))
     };
     let all = list("", &Value::Null, 1000)["entries"].as_array().unwrap().clone();
     assert!(

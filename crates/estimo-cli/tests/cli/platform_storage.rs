@@ -91,7 +91,7 @@ fn a_newer_database_and_wrong_settings_are_refused() {
     assert!(platform.child.wait().unwrap().success());
     // SQLite keeps `user_version` in bytes 60 to 63.
     let mut bytes = std::fs::read(world.path("state/platform.sqlite")).unwrap();
-    assert_eq!(std::mem::replace(&mut bytes[63], 99), 1);
+    assert_eq!(std::mem::replace(&mut bytes[63], 99), 2);
     world.write("state/platform.sqlite", bytes);
     world.run("platform --listen 127.0.0.1:0").refused(&["version 99", "newer estimo"]);
     world.write("state/settings.yaml", "retires: 3");

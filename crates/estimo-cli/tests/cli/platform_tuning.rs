@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::platform::{JOBS, kill_runner, reach, submit, world};
 use crate::server::{Server, wait_until};
-use crate::world::{Ran, World};
+use crate::world::{Ran, World, assert_alike, people};
 
 fn tune(world: &World, id: &str, study: &Value, args: &str) -> Ran {
     world.write("config.yaml", json!({"trainingInput": {"hyperparameters": study}}).to_string());
@@ -40,7 +40,8 @@ fn each_trial_of_a_grid_trains_as_the_command_would_in_its_own_folder() {
             (trial["trialId"].as_str().unwrap(), trial["hyperparameters"].as_object().unwrap());
         let flags: String =
             values.iter().map(|(key, value)| format!(" --set {key}={}", value.as_str().unwrap())).collect();
-        let direct = world.train(&format!("direct{id}"), &flags).json();
+        // A spec with no rows to validate on has a fifth of its own held out.
+        let direct = world.train(&format!("direct{id}"), &format!("{flags} --set eval.holdout=0.2")).json();
         assert_eq!(world.tensors(&format!("grid/{id}")), world.tensors(&format!("direct{id}")));
         assert_eq!(
             trial["finalMetric"]["objectiveValue"].as_f64().unwrap() as f32,
@@ -57,6 +58,33 @@ fn each_trial_of_a_grid_trains_as_the_command_would_in_its_own_folder() {
     std::fs::create_dir_all(world.path("hollow/1/export/assets")).unwrap();
     tune(&world, "hollow", &json!({"hyperparameterMetricTag": "auc", "params": [rate()]}), "").done();
     reach(&platform, "hollow", "SUCCEEDED");
+}
+
+#[test]
+fn the_best_trial_is_deployed_with_the_score_that_it_has_on_the_validation_rows() {
+    let world = world("");
+    world.write("train.csv", people(30, 1));
+    world.write("valid.csv", people(200, 2));
+    // So few rows are soon overfitted, and early stopping then goes back to an earlier step.
+    let args = "--eval-files valid.csv --epochs 400";
+    world.write(
+        "spec.yaml",
+        world.read("spec.yaml").replace("batch_size: 10", "early_stopping: {metric: loss, patience: 3}"),
+    );
+    let platform = Server::platform(&world);
+    let mut rate = rate();
+    rate["minValue"] = json!(0.9);
+    let study =
+        json!({"goal": "MINIMIZE", "hyperparameterMetricTag": "loss", "maxTrials": 2, "params": [rate]});
+    tune(&world, "study", &study, args).done();
+    let job = reach(&platform, "study", "SUCCEEDED");
+    let best = &trials(&job)[0];
+    let folder = format!("study/{}", best["trialId"].as_str().unwrap());
+    for model in [format!("{folder}/export"), folder] {
+        let measured = world.run(&format!("evaluate {model} --eval-files valid.csv --json")).json();
+        assert_eq!(best["finalMetric"]["trainingStep"], measured["global_step"].to_string());
+        assert_alike(&best["finalMetric"]["objectiveValue"], &measured["metrics"]["loss"], &model);
+    }
 }
 
 #[test]

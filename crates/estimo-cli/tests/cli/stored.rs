@@ -92,7 +92,7 @@ fn a_platform_keeps_its_jobs_its_study_and_its_versions_and_runs_what_was_queued
         assert_has(&world.run(&format!("jobs describe {id} --format json")).json(), job, id);
     }
     assert!(world.run("jobs stream-logs plain").done().out.contains("training on 600 rows"));
-    let versions = || world.run("versions list --model people --format json").json();
+    let versions = || world.run("versions list --model people --format json --project default").json();
     wait_until("the versions were ready", || {
         versions().as_array().unwrap().iter().all(|version| version["state"] == "READY")
     });

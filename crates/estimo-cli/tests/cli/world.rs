@@ -134,6 +134,7 @@ impl World {
         command.args(line.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
         command
             .env("ESTIMO_STATE_DIR", self.path("state"))
+            .env("ESTIMO_PROJECT", "p")
             .env_remove("ESTIMO_URL")
             .env_remove("ESTIMO_TOKEN");
         command

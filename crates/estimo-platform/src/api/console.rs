@@ -12,10 +12,12 @@ use estimo_jobs::log::Reader;
 use estimo_jobs::{JobFolder, unique_name, usage};
 use estimo_serve::fault::Outcome;
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Call, find_job, reply};
 use crate::Platform;
+use crate::projects::DEFAULT_PROJECT;
+use crate::store::JobSearch;
 
 const PAGE: &str = include_str!("../../console/page.html");
 const STYLE: &str = include_str!("../../console/style.css");
@@ -60,25 +62,46 @@ pub fn page(is_authorized: bool) -> Outcome<Response> {
     Ok((if is_authorized { StatusCode::OK } else { StatusCode::UNAUTHORIZED }, headers, page).into_response())
 }
 
+pub fn projects(platform: &Arc<Platform>, _: &mut Call) -> Outcome<Response> {
+    let mut projects = platform.store().projects()?;
+    if projects.is_empty() {
+        projects.push(DEFAULT_PROJECT.to_owned());
+    }
+    reply(&json!(projects))
+}
+
+/// What the table of jobs shows of one.
+fn brief(job: &Value) -> Value {
+    let kind = if job["predictionInput"].is_object() {
+        "Prediction"
+    } else if job["trainingInput"]["hyperparameters"].is_object() {
+        "Tuning"
+    } else {
+        "Training"
+    };
+    let mut brief = json!({"kind": kind});
+    for key in ["jobId", "state", "labels", "createTime", "startTime", "endTime"] {
+        brief[key] = job[key].clone();
+    }
+    brief
+}
+
 pub fn jobs(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
-    let found = platform.store().search(
-        call.value("text"),
-        call.value("state"),
-        call.value("before").parse().unwrap_or(i64::MAX),
-        JOBS_IN_PAGE + 1,
-    )?;
-    let brief = found.iter().take(JOBS_IN_PAGE as usize).map(|job| {
-        let (all, input) = (&job.resource, &job.resource["trainingInput"]);
-        let kind = if input.is_null() { "Prediction" } else if input["hyperparameters"].is_null() { "Training" } else { "Tuning" };
-        json!({"jobId": all["jobId"], "state": all["state"], "kind": kind, "labels": all["labels"], "createTime": all["createTime"], "startTime": all["startTime"], "endTime": all["endTime"]})
-    });
-    reply(
-        &json!({"jobs": brief.collect_vec(), "older": found.get(JOBS_IN_PAGE as usize).map(|job| job.number + 1)}),
-    )
+    let rows = platform.store().search(&JobSearch {
+        project: call.project()?,
+        text: call.value("text"),
+        state: call.value("state"),
+        before: call.value("before").parse().unwrap_or(i64::MAX),
+        count: JOBS_IN_PAGE + 1,
+    })?;
+    let older = rows.get(JOBS_IN_PAGE as usize).map(|row| row.number + 1);
+    let jobs = rows.into_iter().take(JOBS_IN_PAGE as usize).map(|row| brief(&row.listed())).collect_vec();
+    reply(&json!({"jobs": jobs, "older": older}))
 }
 
 fn folder(platform: &Platform, call: &Call) -> Outcome<JobFolder> {
-    Ok(platform.job_folder(&find_job(&platform.store(), call.value("job"))?.placement.folder))
+    let job = find_job(&platform.store(), call.project()?, call.value("job"))?;
+    Ok(platform.job_folder(&job.placement.folder))
 }
 
 pub fn logs(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
@@ -123,11 +146,12 @@ pub fn scalars(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
 }
 
 pub fn example(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
-    let (model, version) = (call.value("model"), call.value("version"));
-    Platform::ready_version(&platform.store(), model, version)?;
+    let version = call.value("version");
+    let model = platform.store().find_model(call.project()?, call.value("model"))?;
+    platform.store().ready_version(&model, version)?;
     let instance = platform
         .slots
-        .find(model, version)
+        .find(&model.owner, &model.name, version)
         .and_then(|slot| platform.bring_up(&slot).as_ref().ok()?.example_instance().cloned());
     reply(&json!({"instances": Vec::from_iter(instance)}))
 }

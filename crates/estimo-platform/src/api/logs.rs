@@ -7,10 +7,11 @@ use estimo::Error;
 use estimo_jobs::log::{Entry, Reader};
 use estimo_serve::fault::{Fault, Outcome};
 use regex::Regex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Call, jobs, reply};
 use crate::Platform;
+use crate::projects::{DEFAULT_PROJECT, check_project};
 
 const LARGEST_PAGE: usize = 1000;
 const PAGE_BYTES: usize = 4 << 20;
@@ -24,6 +25,19 @@ fn insert_id(offset: u64) -> String {
     format!("{offset:016}")
 }
 
+/// Cloud Logging takes it as `resourceNames`, and from older clients as `projectIds`.
+fn project(request: &Value) -> Outcome<&str> {
+    let mut names =
+        ["resourceNames", "projectIds"].into_iter().filter_map(|key| request[key].as_array()).flatten();
+    let first = names.next().and_then(Value::as_str).unwrap_or(DEFAULT_PROJECT);
+    if names.next().is_some() {
+        return Err(Fault::bad("a request for a log names one project"));
+    }
+    let project = first.strip_prefix("projects/").unwrap_or(first);
+    check_project(project)?;
+    Ok(project)
+}
+
 pub fn list(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let request = call.json()?;
     let clauses: Vec<[&str; 3]> = CLAUSE
@@ -34,7 +48,8 @@ pub fn list(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
         |wanted: &str| clauses.iter().find(|[key, ..]| *key == wanted).map(|&[_, sign, value]| (sign, value));
     let (_, id) = find("job_id")
         .ok_or_else(|| Fault::bad("the `filter` must name a job, as in resource.labels.job_id=\"NAME\""))?;
-    let path = platform.job_folder(&jobs::find(&platform.store(), id)?.placement.folder).log();
+    let job = jobs::find(&platform.store(), project(&request)?, id)?;
+    let path = platform.job_folder(&job.placement.folder).log();
     let (mut log, unreadable) = (Reader::open(&path)?, |cause| Error::io("read", &path, cause));
 
     let from = find("timestamp")

@@ -5,6 +5,7 @@ mod jobs;
 mod logs;
 mod models;
 mod objects;
+mod updates;
 mod uploads;
 
 use std::collections::HashMap;
@@ -28,6 +29,7 @@ use subtle::ConstantTimeEq;
 pub use {console::Followed, jobs::find as find_job};
 
 use crate::Platform;
+use crate::projects::{DEFAULT_PROJECT, check_project};
 
 const LARGEST_JSON: usize = 1 << 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
@@ -69,6 +71,26 @@ impl Call {
     /// Empty if it is not there.
     fn value(&self, name: &str) -> &str {
         self.values.get(name).map_or("", String::as_str)
+    }
+
+    /// That of its path or, for the console's routes, of its query.
+    fn project(&self) -> Outcome<&str> {
+        let project = self.values.get("project").map_or(DEFAULT_PROJECT, String::as_str);
+        check_project(project)?;
+        Ok(project)
+    }
+
+    /// For a list. `first` is the place where the first page starts.
+    fn page_start(&self, first: i64) -> Outcome<i64> {
+        if !self.value("filter").is_empty() {
+            return Err(Fault::bad(
+                "the platform does not filter lists; gcloud and `estimo` do so themselves",
+            ));
+        }
+        match self.value("pageToken") {
+            "" => Ok(first),
+            token => token.parse().map_err(|_| Fault::bad("the `pageToken` is not one of this platform's")),
+        }
     }
 
     /// A part of the path, and the verb after its colon.
@@ -129,7 +151,8 @@ fn route(answer: fn(&Arc<Platform>, &mut Call) -> Outcome<Response>) -> MethodRo
             if let Some(last) = predicted.filter(|_| head.method == Method::POST) {
                 let (model, version) =
                     if parts.contains_key("version") { (&*parts["model"], last) } else { (last, "") };
-                return models::predict(&platform, model, version, rest)
+                let project = parts.get("project").map_or(DEFAULT_PROJECT, String::as_str);
+                return models::predict(&platform, project, model, version, rest)
                     .await
                     .unwrap_or_else(|fault| fault.response(Api::MlEngine));
             }
@@ -182,6 +205,7 @@ pub fn routes(platform: Arc<Platform>) -> Router {
         .route("/v1/projects/{project}/models/{model}/versions/{version}", route(models::version))
         .route("/v1/projects/{project}/operations", route(models::operations))
         .route("/v1/projects/{project}/operations/{operation}", route(models::operations))
+        .route("/console/projects", route(console::projects))
         .route("/console/jobs", route(console::jobs))
         .route("/console/jobs/{job}/logs", route(console::logs))
         .route("/console/jobs/{job}/usage", route(console::usage))

@@ -8,77 +8,72 @@ use axum::http::Method;
 use axum::response::Response;
 use estimo_error::quoted;
 use estimo_serve::fault::{Fault, Outcome, json_response};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Call, reply};
+use super::{Call, reply, updates};
 use crate::Platform;
 use crate::input::{checked_name, plain_model, plain_version};
-use crate::models::{MODELS, Model, OPERATIONS, in_project, versions_of};
+use crate::models::{MODELS, Model, ModelId, OPERATIONS, Operation, in_project, show_damaged, show_version};
 use crate::store::Store;
 
 /// gcloud looks again only after five seconds, and most models load far sooner.
 const WAIT_FOR_LOAD: Duration = Duration::from_secs(2);
 const LARGEST_PAGE: usize = 100;
+/// Settings for machines are kept, though they mean nothing here.
+const CHANGEABLE: [&str; 5] =
+    ["description", "labels", "autoScaling", "manualScaling", "requestLoggingConfig"];
 
 fn show(call: &Call, resource: Value) -> Outcome<Response> {
-    reply(&in_project(call.value("project"), resource))
+    reply(&in_project(call.project()?, resource))
 }
 
-/// `key` names the list.
-fn list(
+/// `shown` takes a record's owner, its name and its content.
+fn list<T: DeserializeOwned>(
     store: &Store,
     call: &Call,
     collection: &str,
-    key: &str,
-    shown: impl Fn(&str) -> Outcome<Value>,
+    shown: impl Fn(String, String, T) -> estimo::Result<Value>,
 ) -> Outcome<Response> {
-    let (all, mut page) = (store.all::<Value>(collection)?, json!({}));
-    let (first, size) =
-        (call.value("pageToken").parse().unwrap_or(0), call.page_size(LARGEST_PAGE, LARGEST_PAGE));
-    let some = all
-        .iter()
-        .skip(first)
-        .take(size)
-        .map(|(name, _)| Ok(in_project(call.value("project"), shown(name)?)));
-    if first < all.len() {
-        page[key] = some.collect::<Outcome<_>>()?;
-        (first + size < all.len()).then(|| page["nextPageToken"] = (first + size).to_string().into());
+    let project = call.project()?;
+    let size = call.page_size(LARGEST_PAGE, LARGEST_PAGE);
+    let mut records = store.page::<T>(project, collection, call.page_start(0)?, size as u32 + 1)?;
+    let mut page = json!({});
+    if records.len() > size {
+        records.truncate(size);
+        page["nextPageToken"] = records[size - 1].number.to_string().into();
+    }
+    let mut resources = Vec::new();
+    for record in records {
+        let resource = match record.content {
+            Ok(content) => shown(record.owner, record.name, content)?,
+            Err(cause) => show_damaged(collection, &record.name, &cause),
+        };
+        resources.push(in_project(project, resource));
+    }
+    if !resources.is_empty() {
+        page[collection.rsplit('/').next().unwrap_or(collection)] = resources.into();
     }
     reply(&page)
 }
 
-/// Copies what `updateMask` names. Settings for machines are kept, though they mean nothing here.
-fn patch(call: &Call, changes: &Value, resource: &mut Value) -> Outcome<()> {
-    for key in call
-        .value("updateMask")
-        .split(',')
-        .map(|path| path.split('.').next().unwrap_or(path))
-        .filter(|key| *key != "etag")
-    {
-        if !["description", "labels", "autoScaling", "manualScaling", "requestLoggingConfig"].contains(&key) {
-            return Err(Fault::bad(format!(
-                "{} cannot be changed; `updateMask` takes `description` and `labels`",
-                quoted(key)
-            )));
-        }
-        resource[key] = changes[key].clone();
-    }
-    resource.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
-    Ok(())
-}
-
 pub fn models(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
-    let (mut resource, store) = (plain_model(&call.json()?)?, platform.store());
+    let mut resource = plain_model(&call.json()?)?;
+    let store = platform.store();
     match call.method {
-        Method::GET => list(&store, call, MODELS, "models", |name| store.show_model(name)),
+        Method::GET => {
+            list(&store, call, MODELS, |owner, name, model| store.show_model(&ModelId { owner, name }, model))
+        }
         Method::POST => {
             let name = checked_name("model", &resource["name"])?;
-            if store.get::<Model>(MODELS, &name)?.is_some() {
-                return Err(Fault::new(409, format!("a model named {} exists already", quoted(&name))));
+            let id = ModelId { owner: call.project()?.to_owned(), name };
+            if store.get::<Model>(&id.owner, MODELS, &id.name)?.is_some() {
+                return Err(Fault::new(409, format!("a model named {} exists already", quoted(&id.name))));
             }
-            resource["name"] = format!("models/{name}").into();
-            store.put(MODELS, &name, &Model { resource, default: None })?;
-            show(call, store.show_model(&name)?)
+            resource["name"] = format!("models/{}", id.name).into();
+            let model = Model { resource, default: None };
+            store.put_model(&id, &model)?;
+            show(call, model.resource)
         }
         _ => Err(call.wrong_method()),
     }
@@ -86,41 +81,55 @@ pub fn models(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
 
 pub fn model(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let body = call.json()?;
-    let (store, (name, verb)) = (platform.store(), call.with_verb("model"));
-    let mut model = store.model(name)?;
+    let (name, verb) = call.with_verb("model");
+    let store = platform.store();
+    let id = store.find_model(call.project()?, name)?;
     match (&call.method, verb) {
-        (&Method::GET, "") => show(call, store.show_model(name)?),
+        (&Method::GET, "") => show(call, store.show_model(&id, store.model(&id)?)?),
         (&Method::PATCH, "") => {
-            patch(call, &plain_model(&body)?, &mut model.resource)?;
-            store.put(MODELS, name, &model)?;
-            show(call, store.record_operation("UPDATE_MODEL", name, model.resource)?)
-        }
-        (&Method::DELETE, "") if !store.all::<Value>(&versions_of(name))?.is_empty() => {
-            Err(Fault::bad(format!("the model {} has versions; delete them first", quoted(name))))
+            let mut model = store.model(&id)?;
+            updates::apply(call.value("updateMask"), &CHANGEABLE, &plain_model(&body)?, &mut model.resource)?;
+            store.put_model(&id, &model)?;
+            show(call, store.record_operation(&id, "UPDATE_MODEL", model.resource)?)
         }
         (&Method::DELETE, "") => {
-            store.remove(MODELS, name)?;
-            show(call, store.record_operation("DELETE_MODEL", name, json!({}))?)
+            if !store.all::<Value>(&id.owner, &id.versions())?.is_empty() {
+                return Err(Fault::bad(format!(
+                    "the model {} has versions; delete them first",
+                    quoted(name)
+                )));
+            }
+            store.remove(&id.owner, MODELS, name)?;
+            show(call, store.record_operation(&id, "DELETE_MODEL", json!({}))?)
         }
         _ => Err(call.wrong_method()),
     }
 }
 
+/// A damaged model has none.
+fn default_version(store: &Store, model: &ModelId) -> Outcome<Option<String>> {
+    let record = store.get::<Model>(&model.owner, MODELS, &model.name)?;
+    Ok(record.and_then(|record| record.content.ok()?.default))
+}
+
 pub fn versions(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let body = call.json()?;
-    let model = call.value("model");
+    let project = call.project()?;
     match call.method {
         Method::GET => {
             let store = platform.store();
-            store.model(model).and_then(|_| {
-                list(&store, call, &versions_of(model), "versions", |name| store.show_version(model, name))
+            let model = store.find_model(project, call.value("model"))?;
+            let default = default_version(&store, &model)?;
+            list(&store, call, &model.versions(), |_, name, version| {
+                Ok(show_version(version, default == Some(name)))
             })
         }
         Method::POST => {
-            let (id, started) = (platform.create_version(model, &body)?, Instant::now());
+            let id = platform.create_version(project, call.value("model"), &body)?;
+            let started = Instant::now();
             loop {
                 std::thread::sleep(Duration::from_millis(10));
-                let operation = find_operation(&platform.store(), &id)?;
+                let operation = find_operation(&platform.store(), project, &id)?;
                 if operation["done"] == true || started.elapsed() > WAIT_FOR_LOAD {
                     return show(call, operation);
                 }
@@ -132,42 +141,61 @@ pub fn versions(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> 
 
 pub fn version(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     let body = call.json()?;
-    let (store, model, (name, verb)) = (platform.store(), call.value("model"), call.with_verb("version"));
-    let (name, mut version) = store.version(model, name)?;
+    let (name, verb) = call.with_verb("version");
+    let store = platform.store();
+    let model = store.find_model(call.project()?, call.value("model"))?;
+    let record = store.find_version(&model, name)?;
     match (&call.method, verb) {
-        (&Method::GET, "") => show(call, store.show_version(model, &name)?),
-        (&Method::POST, "setDefault") => platform
-            .set_default(&store, model, &name)
-            .and_then(|()| show(call, store.show_version(model, &name)?)),
-        (&Method::PATCH, "") => {
-            patch(call, &plain_version(&body)?, &mut version.resource)?;
-            store.put(&versions_of(model), &name, &version)?;
-            show(call, store.record_operation("UPDATE_VERSION", model, version.resource)?)
+        (&Method::GET, "") => {
+            let is_default = default_version(&store, &model)? == Some(record.name);
+            show(call, show_version(record.content?, is_default))
         }
-        (&Method::DELETE, "") => show(call, platform.delete_version(&store, model, &name)?),
+        (&Method::POST, "setDefault") => {
+            platform.set_default(&store, &model, &record.name)?;
+            show(call, show_version(record.content?, true))
+        }
+        (&Method::PATCH, "") => {
+            let mut version = record.content?;
+            updates::apply(
+                call.value("updateMask"),
+                &CHANGEABLE,
+                &plain_version(&body)?,
+                &mut version.resource,
+            )?;
+            store.put_version(&model, &record.name, &version)?;
+            show(call, store.record_operation(&model, "UPDATE_VERSION", version.resource)?)
+        }
+        (&Method::DELETE, "") => show(call, platform.delete_version(&store, &model, &record.name)?),
         _ => Err(call.wrong_method()),
     }
 }
 
-fn find_operation(store: &Store, id: &str) -> Outcome<Value> {
-    store.get(OPERATIONS, id)?.ok_or_else(|| Fault::new(404, format!("there is no operation {}", quoted(id))))
+fn find_operation(store: &Store, project: &str, id: &str) -> Outcome<Value> {
+    match store.get::<Operation>(project, OPERATIONS, id)? {
+        Some(record) => Ok(record.content?.0),
+        None => {
+            let message = format!("there is no operation {} in the project {}", quoted(id), quoted(project));
+            Err(Fault::new(404, message))
+        }
+    }
 }
 
 pub fn operations(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
-    let (store, (id, verb)) = (platform.store(), call.with_verb("operation"));
+    let (id, verb) = call.with_verb("operation");
+    let project = call.project()?;
+    let store = platform.store();
     match (&call.method, verb) {
         (&Method::GET, "") if id.is_empty() => {
-            list(&store, call, OPERATIONS, "operations", |id| find_operation(&store, id))
+            list(&store, call, OPERATIONS, |_, _, operation: Operation| Ok(operation.0))
         }
-        (&Method::GET, "") => show(call, find_operation(&store, id)?),
+        (&Method::GET, "") => show(call, find_operation(&store, project, id)?),
         (&Method::POST, "cancel") => {
-            let operation = find_operation(&store, id)?;
-            let name =
-                operation["metadata"]["version"]["name"].as_str().filter(|_| operation["done"] != true);
-            if let Some(["models", model, "versions", version]) =
-                name.map(|name| Vec::from_iter(name.split('/'))).as_deref()
+            let operation = find_operation(&store, project, id)?;
+            let name = operation["metadata"]["version"]["name"].as_str().unwrap_or_default();
+            if let ["models", model, "versions", version] = Vec::from_iter(name.split('/'))[..]
+                && operation["done"] != true
             {
-                platform.delete_version(&store, model, version)?;
+                platform.delete_version(&store, &store.find_model(project, model)?, version)?;
             }
             reply(&json!({}))
         }
@@ -176,12 +204,22 @@ pub fn operations(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response
 }
 
 /// An empty version is the default. One that is loaded costs no look at the store.
-pub async fn predict(platform: &Arc<Platform>, model: &str, version: &str, body: Body) -> Outcome<Response> {
-    let slot = platform.slots.find(model, version);
+pub async fn predict(
+    platform: &Arc<Platform>,
+    project: &str,
+    model: &str,
+    version: &str,
+    body: Body,
+) -> Outcome<Response> {
+    let slot = platform.slots.find(project, model, version);
     if slot.as_ref().is_none_or(|slot| !matches!(slot.loaded.get(), Some(Ok(_)))) {
         tokio::task::block_in_place(|| {
-            Platform::ready_version(&platform.store(), model, version)?;
-            slot.iter().for_each(|slot| _ = platform.bring_up(slot));
+            let store = platform.store();
+            store.ready_version(&store.find_model(project, model)?, version)?;
+            drop(store);
+            if let Some(slot) = &slot {
+                let _ = platform.bring_up(slot);
+            }
             Outcome::Ok(())
         })?;
     }

@@ -1,0 +1,118 @@
+//! A platform whose database is empty, old or damaged, or whose files cannot be read.
+
+use serde_json::json;
+
+use crate::platform::{ENDLESS, JOBS, reach, signal, submit, world};
+use crate::server::{Server, wait_until};
+use crate::world::World;
+
+const DATABASE: &str = "state/platform.sqlite";
+
+/// Returns the database, which is whole once the platform has stopped.
+fn stop(world: &World, mut platform: Server) -> Vec<u8> {
+    signal(platform.child.id(), "TERM");
+    platform.child.wait().unwrap();
+    std::fs::read(world.path(DATABASE)).unwrap()
+}
+
+fn predicts(world: &World, version: &str) {
+    world.write("in.json", r#"{"age": 30, "job": "cook"}"#);
+    world.run(&format!("predict --model m --version {version} --json-instances in.json")).done();
+}
+
+#[test]
+fn an_empty_or_older_database_deletes_nothing() {
+    let world = world("");
+    let platform = Server::platform(&world);
+    submit(&world, "one", "--stream-logs", "").done();
+    world.run("models create m").done();
+    world.run("versions create v1 --model m --origin one").done();
+    let older = stop(&world, platform);
+    let platform = Server::platform(&world);
+    world.run("versions create v2 --model m --origin one").done();
+    let newest = stop(&world, platform);
+
+    let files = || ["state/versions", "state/jobs"].map(|folder| world.snapshot(folder));
+    let before = files();
+    for database in [Vec::new(), older] {
+        world.write(DATABASE, database);
+        let platform = Server::platform(&world);
+        assert!(platform.log().contains("kept and not served"), "{}", platform.log());
+        stop(&world, platform);
+        assert!(files() == before);
+    }
+    world.write(DATABASE, newest);
+    let _platform = Server::platform(&world);
+    predicts(&world, "v2");
+}
+
+#[test]
+fn a_damaged_row_fails_only_itself() {
+    let world = world("");
+    let platform = Server::platform(&world);
+    for line in [
+        "jobs submit training hurt --spec spec.yaml --job-dir hurt --labels a=SPOIL",
+        "jobs submit training sound --spec spec.yaml --job-dir sound --stream-logs",
+        "models create hurt --description SPOIL",
+        "models create m",
+        "versions create v1 --model m --origin sound --description SPOIL",
+        "versions create v2 --model m --origin sound",
+    ] {
+        world.run(line).done();
+    }
+    reach(&platform, "hurt", "SUCCEEDED");
+    let mut database = stop(&world, platform);
+    while let Some(at) = database.windows(5).position(|bytes| bytes == b"SPOIL") {
+        database[at..at + 5].copy_from_slice(b"\"\xff\xfe{{");
+    }
+    world.write(DATABASE, database);
+    let copies = world.snapshot("state/versions");
+
+    let platform = Server::platform(&world);
+    let listed = |line: &str| world.run(line).done().out;
+    assert_eq!(
+        listed("jobs list --format value(jobId,state)"),
+        "sound\tSUCCEEDED\nhurt\tSTATE_UNSPECIFIED\n"
+    );
+    assert_eq!(listed("models list --format value(name,defaultVersion.name)"), "hurt\t\nm\tv1\n");
+    assert_eq!(listed("versions list --model m --format value(name,state)"), "v1\t\nv2\tREADY\n");
+    assert_eq!(listed("operations list --format value(done)"), "\ntrue\n");
+    assert_eq!(platform.get("/console/jobs?project=p&state=SUCCEEDED&text=s")["jobs"][0]["jobId"], "sound");
+    world.run("jobs describe hurt").refused(&["`hurt`", "damaged"]);
+    predicts(&world, "v2");
+    submit(&world, "next", "--stream-logs", "").done();
+    assert!(world.snapshot("state/versions") == copies);
+    for line in ["models delete hurt", "versions set-default v2 --model m", "versions delete v1 --model m"] {
+        world.run(line).done();
+    }
+}
+
+#[test]
+fn a_job_whose_files_cannot_be_read_waits_and_is_neither_failed_nor_run_anew() {
+    let world = world("cores: 4");
+    let platform = Server::platform(&world);
+    submit(&world, "first", "", ENDLESS).done();
+    submit(&world, "second", "", "").done();
+    let folders = world.snapshot("state/jobs");
+    let folder = folders.keys().find(|name| name.starts_with("state/jobs/second-")).unwrap();
+    // A link to itself cannot be read even by root.
+    let status = world.path(folder).join("status.json");
+    std::os::unix::fs::symlink(&status, &status).unwrap();
+    world.run("jobs cancel first").done();
+    let job = || platform.get(&format!("{JOBS}/second"));
+    wait_until("it told of its trouble", || job()["warnings"].to_string().contains("keeps trying"));
+    assert!(job()["state"] == "PREPARING" && !world.path("second").exists());
+    std::fs::remove_file(status).unwrap();
+    reach(&platform, "second", "SUCCEEDED");
+}
+
+#[test]
+fn an_update_changes_only_what_it_names() {
+    let world = world("");
+    let platform = Server::platform(&world);
+    world.run("models create m --labels a=1,b=2").done();
+    let line = "PATCH /v1/projects/p/models/m?updateMask=labels.b";
+    platform.refuses(line, r#"{"etag": "AA=="}"#, 400, &["etag"]);
+    assert_eq!(platform.send(line, r#"{"labels": {"b": "3"}}"#).0, 200);
+    assert_eq!(platform.get("/v1/projects/p/models/m")["labels"], json!({"a": "1", "b": "3"}));
+}
