@@ -16,11 +16,13 @@ from ._inputs import Input
 from ._model_fn import EstimatorSpec, ModeKeys
 from ._predictor import Predictor, load
 from ._progress import EstimoWarning
+from ._scopes import AUTO_REUSE, get_variable_scope, variable_scope
 from ._training import BestExporter, EvalSpec, FinalExporter, LatestExporter, TrainSpec, train_and_evaluate
 from .export import ServingInputReceiver
-from .variables import get_variable, variable_scope
+from .variables import get_variable
 
 __all__ = [
+    "AUTO_REUSE",
     "BestExporter",
     "DNNClassifier",
     "DNNLinearCombinedClassifier",
@@ -46,6 +48,7 @@ __all__ = [
     "export",
     "feature_column",
     "get_variable",
+    "get_variable_scope",
     "initializers",
     "layers",
     "load",

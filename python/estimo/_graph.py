@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import operator
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Optional
@@ -13,17 +12,35 @@ from typing import Any, NoReturn, Optional
 import numpy as np
 
 from . import _native
+from ._feature_types import FeatureTypes
 from ._progress import user_frame
 from ._tables import to_json
+
+
+@dataclass
+class VariableScope:
+    name: str = ""
+    reuse: Any = False
+
+    def reuse_variables(self) -> None:
+        self.reuse = True
+
+    def path(self, name: str) -> str:
+        """The whole name of something in this scope."""
+        return f"{self.name}/{name}" if self.name else name
 
 
 @dataclass
 class Trace:
     graph: _native.Graph
     mode: str
-    scope: str = ""
-    layers: Counter[str] = field(default_factory=Counter)
-    variables: dict[str, Tensor] = field(default_factory=dict)
+    scope: VariableScope = field(default_factory=VariableScope)
+    # The whole names of all layers so far, and of those made in the visits of scopes that have not ended.
+    layers: set[str] = field(default_factory=set)
+    recent_layers: set[str] = field(default_factory=set)
+    # Of a model's function. The names are by the handles of the features as it got them.
+    feature_types: FeatureTypes | None = None
+    feature_names: dict[tuple[int, int], str] = field(default_factory=dict)
     placeholders: list[Tensor] = field(default_factory=list)
     # By number, for a receiver whose keys are known.
     placeholder_names: dict[int, str] = field(default_factory=dict)
@@ -223,13 +240,3 @@ def call(method: str, arguments: Any, *tensors: Any) -> Tensor:
 def op(name: str, *operands: Any, **attributes: Any) -> Tensor:
     """One of TensorFlow's ops that estimo has, by its name there."""
     return call("op", [name, attributes], *map(as_tensor, operands))
-
-
-def layer_name(name: str | None, kind: str) -> str:
-    """Unnamed layers are numbered in the order in which they are made."""
-    trace = current()
-    if name is None:
-        count = trace.layers[trace.scope + kind]
-        trace.layers[trace.scope + kind] += 1
-        name = f"{kind}_{count}" if count else kind
-    return trace.scope + name

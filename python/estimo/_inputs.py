@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import _native
+from ._arguments import call_with, names_in, whole_or_none
 from ._progress import Progress, warn
 from ._tables import LISTS, Batch, Kind, batch_of, is_table, to_json
 
@@ -38,21 +38,30 @@ class Input:
     # Sizes that differ from row to row, or from batch to batch, although the first rows do not show it.
     sequences: Sequence[str] = ()
 
-
-def call_with(function: Callable[..., Any], offered: Mapping[str, Any], *first: Any) -> Any:
-    """Passes those of the offered arguments that a function names."""
-    try:
-        names = list(inspect.signature(function).parameters)[len(first) :]
-    except ValueError:
-        names = []
-    return function(*first, **{name: offered[name] for name in names if name in offered})
+    def __post_init__(self) -> None:
+        for name in ("batch_size", "num_epochs"):
+            object.__setattr__(self, name, whole_or_none(name, getattr(self, name)))
+        if self.feed_order is not None:
+            object.__setattr__(self, "feed_order", names_in(self.feed_order))
+        object.__setattr__(self, "sequences", tuple(names_in(self.sequences)))
 
 
 def _open(given: Input, offered: Mapping[str, Any], options: Mapping[str, Any]) -> Input:
+    """What an outer `Input` or the call's own `options` state holds over what an inner one does."""
+    usual = vars(Input(None))
     while callable(given.data) or isinstance(given.data, Input):
-        data = given.data
-        given = replace(data, **options) if isinstance(data, Input) else replace(given, data=call_with(data, offered))
+        if isinstance(given.data, Input):
+            stated = {name: value for name, value in vars(given).items() if name != "data" and value != usual[name]}
+            settings = {**given.data.settings, **given.settings}
+            given = replace(given.data, **{**stated, **options, "settings": settings})
+        else:
+            given = replace(given, data=call_with(given.data, offered, "input function"))
     return given
+
+
+def _failing(cause: Exception) -> Iterator[Batch]:
+    yield from ()
+    raise cause
 
 
 def _is_path(data: Any) -> bool:
@@ -96,6 +105,8 @@ class Rows:
         if _is_path(data) or isinstance(data, (list, tuple)) and data and all(map(_is_path, data)):
             self.files = [os.fspath(path) for path in ([data] if _is_path(data) else data)]
             return
+        if type(data).__name__ == "Series":
+            raise TypeError("a Series is not a table; give a data frame, such as frame.iloc[[7]] for one row")
         if _is_one_batch(data):
             self.head = [batch_of(data, self.label)]
         elif isinstance(data, Iterable):
@@ -119,24 +130,42 @@ class Rows:
     def is_stream(self) -> bool:
         return self._rest is not None
 
+    @property
+    def batch_size(self) -> int | None:
+        """A stream's is that of its own batches."""
+        return self.head[0].table.rows() if self.is_stream else self.how.batch_size
+
+    def first_cells(self, name: str) -> list[str]:
+        """A field's text in the first rows."""
+        rows = self.files or self.head[0].table
+        return _native.first_cells(to_json({"input": dict(self.how.settings)}), rows, name)
+
     def kinds(self) -> dict[str, Kind]:
         if self.files:
             fields = json.loads(_native.peek_fields(to_json({"input": dict(self.how.settings)}), self.files))
             kinds = {one["name"]: Kind(one["dtype"], (None,) if one["split"] else ()) for one in fields}
         else:
             kinds = self.head[0].kinds
+        for name in self.how.sequences:
+            if name not in kinds:
+                raise ValueError(f"sequences names {name!r}, but the input has only {list(kinds)}")
         return {
             name: Kind(kind.dtype, (None, *kind.shape[1:])) if name in self.how.sequences else kind
             for name, kind in kinds.items()
         }
 
-    def read_ahead(self, rows: int) -> None:
-        """For a model that learns vocabularies before it trains."""
-        for batch in self._rest or ():
-            self.head.append(batch)
-            rows -= batch.table.rows()
-            if rows <= 0:
-                break
+    def read_ahead(self, rows: int, steps: int | None = None) -> None:
+        """For a model that learns from a stream before it trains. It takes `rows` in all, or `steps` batches."""
+        count = sum(batch.table.rows() for batch in self.head)
+        try:
+            while self._rest is not None and count < rows and (steps is None or len(self.head) < steps):
+                self.head.append(next(self._rest))
+                count += self.head[-1].table.rows()
+        except StopIteration:
+            pass
+        except Exception as cause:
+            # The batches before it are trained on and saved first.
+            self._rest = _failing(cause)
 
     def tables(self, steps: int | None, *, is_bounded: bool = False) -> Iterator[_native.Table]:
         """One pass over a stream. Unless something bounds it, a long one gets a warning."""
@@ -173,6 +202,9 @@ class Rows:
 
     def settings(self) -> dict[str, Any]:
         return {f"input.{key}": value for key, value in self.how.settings.items()}
+
+    def setting_pairs(self) -> list[tuple[str, str]]:
+        return as_pairs(self.settings())
 
 
 def as_pairs(settings: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -32,7 +32,10 @@ def warn(text: str) -> None:
 class Progress:
     """Takes the reports of one call. Setting the logger `estimo` to WARNING silences it."""
 
-    def __init__(self) -> None:
+    def __init__(self, every_steps: int | None = None) -> None:
+        """With `every_steps`, a line stays once training has passed a multiple of it, and the clock plays no part."""
+        self._every_steps = every_steps
+        self._step = 0
         self._redraws = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self._width, self._logged_at = 0, time.monotonic()
 
@@ -55,12 +58,19 @@ class Progress:
             self._write(line + "\n")
             self._logged_at = time.monotonic()
 
+    def _show_step(self, line: str, step: int, last: int | None) -> None:
+        every = self._every_steps
+        stays = step == last or every is not None and step // every > self._step // every
+        self._step = step
+        if stays or self._redraws or every is None:
+            self.show(line, stays=stays)
+
     def __call__(self, text: str) -> None:
         report = json.loads(text)
         if "step" in report:
             of = f" of {report['last']}" if report["last"] else ""
             line = f"step {report['step']}{of}: loss {report['loss']:.4f}, {report['rate'] or 0:,.0f} examples/s"
-            self.show(line, stays=report["step"] == report["last"])
+            self._show_step(line, report["step"], report["last"])
         elif "rows" in report:
             self.show(f"{report['purpose']}: {report['rows']:,} rows")
         elif "evaluation" in report:

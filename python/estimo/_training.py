@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ._arguments import names_in, whole_or_none
 from ._estimator import Estimator
-from ._inputs import Rows
 from ._model_fn import ModeKeys
 from ._progress import Progress
 from .experimental import EarlyStopping
-from .export import ServingInputFn, serving_input
+from .export import ServingInput, ServingInputFn
 
 
 class Exporter:
@@ -26,15 +26,17 @@ class Exporter:
         exports_to_keep: int | None = 5,
         *,
         serving_input_fn: ServingInputFn = None,
-        keys: Sequence[str] = (),
+        keys: str | Sequence[str] = (),
     ) -> None:
+        if serving_input_receiver_fn and serving_input_fn:
+            raise ValueError("give serving_input_receiver_fn or serving_input_fn, not both")
         self.name = name or f"{self._KIND}_exporter"
         self._input = serving_input_receiver_fn or serving_input_fn
-        self._settings = {
+        self._keys = names_in(keys)
+        self._settings: dict[str, Any] = {
             "type": self._KIND,
             "name": self.name,
-            "exports_to_keep": exports_to_keep or 0,
-            "keys": list(keys),
+            "exports_to_keep": whole_or_none("exports_to_keep", exports_to_keep, 0) or 0,
         }
 
 
@@ -74,43 +76,70 @@ class EvalSpec:
     input_fn: Any
     # By default every row counts.
     steps: int | None = None
+    # Its events go to `eval_NAME`.
     name: str | None = None
     exporters: Exporter | Sequence[Exporter] | None = None
     start_delay_secs: float = 0
-    # Without it, each of `save_checkpoints_steps` is evaluated, or else every 600 seconds.
+    # Without it, the model is evaluated as often as it is saved.
     throttle_secs: float | None = None
 
 
 def _schedule(estimator: Estimator, train_spec: TrainSpec, eval_spec: EvalSpec) -> dict[str, Any]:
-    hooks, steps = list(train_spec.hooks or ()), estimator.config.save_checkpoints_steps
+    hooks = list(train_spec.hooks or ())
+    steps = estimator.config.save_checkpoints_steps
     if len(hooks) > 1 or not all(isinstance(hook, EarlyStopping) for hook in hooks):
         raise ValueError("the one hook that a TrainSpec takes is from estimo.experimental, for early stopping")
-    for hook in hooks:
-        stopping = {key: value for key, value in vars(hook).items() if key != "run_every_steps"}
-        return {"train.early_stopping": stopping, "eval.every_steps": hook.run_every_steps or steps}
+    if hooks:
+        return hooks[0].settings(estimator.eval_dir(eval_spec.name), steps)
     if steps and not eval_spec.throttle_secs:
         return {"eval.every_steps": steps}
-    return {"eval.every_secs": eval_spec.throttle_secs or None, "eval.start_delay_secs": eval_spec.start_delay_secs}
+    return {
+        "eval.every_secs": eval_spec.throttle_secs or estimator.config.save_checkpoints_secs,
+        "eval.start_delay_secs": eval_spec.start_delay_secs,
+    }
 
 
 def train_and_evaluate(
     estimator: Estimator, train_spec: TrainSpec, eval_spec: EvalSpec
 ) -> tuple[dict[str, Any], list[str]]:
-    """Returns the last metrics, and the export of the final model or else of the best one."""
+    """Returns the metrics of the model that training ends with, and its export or else that of the best one."""
+    max_steps = whole_or_none("max_steps", train_spec.max_steps)
+    eval_steps = whole_or_none("the EvalSpec's steps", eval_spec.steps)
+    # This refuses a name that is no folder's.
+    estimator.eval_dir(eval_spec.name)
     rows = estimator._rows(train_spec.input_fn, {}, ModeKeys.TRAIN)
     label = estimator._label_of(rows)
-    judged = Rows(
-        eval_spec.input_fn, {}, {"mode": ModeKeys.EVAL, "params": estimator.params, "config": estimator.config}, label
-    )
+    if estimator._tracer:
+        estimator._tracer.for_training(rows)
+        label = estimator._tracer.label
+    judged = estimator._rows(eval_spec.input_fn, {}, ModeKeys.EVAL, label)
+    if label is None and judged.how.label:
+        raise ValueError(f"the EvalSpec has the label {judged.how.label!r}, but training has no one label")
+
     exporters = [eval_spec.exporters] if isinstance(eval_spec.exporters, Exporter) else eval_spec.exporters or []
-    inputs = [serving_input(exporter._input) for exporter in exporters]
+    inputs = [ServingInput(exporter._input, exporter._keys) for exporter in exporters]
+    receivers = []
+    for exporter, given in zip(exporters, inputs):
+        if given.receiver is None:
+            continue
+        if estimator._tracer:
+            if served := estimator._tracer.for_export(given.features, None):
+                given.receiver.serve(served)
+        receivers.append((exporter.name, given.receiver))
+
     settings = _schedule(estimator, train_spec, eval_spec) | {
-        "eval.steps": None if judged.is_stream else eval_spec.steps,
-        "eval.batch_size": judged.how.batch_size,
-        "eval.exporters": [exporter._settings | own for exporter, (own, _) in zip(exporters, inputs)],
+        "eval.steps": None if judged.is_stream else eval_steps,
+        "eval.batch_size": judged.batch_size,
+        "eval.exporters": [exporter._settings | given.settings for exporter, given in zip(exporters, inputs)],
     }
-    receivers = [(exporter.name, receiver) for exporter, (_, receiver) in zip(exporters, inputs) if receiver]
-    with Progress() as progress:
-        kept = judged.kept(eval_spec.steps, progress)
-        report = estimator._run(rows, None, train_spec.max_steps, progress, settings, eval=kept, receivers=receivers)
-    return report["metrics"] | {"global_step": report["global_step"]}, [path for path in [report["export_dir"]] if path]
+    with Progress(estimator.config.log_step_count_steps) as progress:
+        job = {
+            "eval": judged.kept(eval_steps, progress),
+            "eval_settings": judged.setting_pairs(),
+            "eval_label": (label, judged.label) if label and judged.label != label else None,
+            "eval_name": eval_spec.name or None,
+            "receivers": receivers,
+        }
+        report = estimator._run(rows, None, max_steps, progress, settings, job)
+    metrics = report["metrics"] | {"global_step": report["global_step"]}
+    return metrics, [report["export_dir"]] if report["export_dir"] else []

@@ -11,7 +11,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ._graph import Tensor, call, dtype_name, layer_name
+import numpy as np
+
+from ._arguments import whole, whole_or_none
+from ._feature_types import ANY_CATEGORY
+from ._graph import Tensor, call, current, dtype_name
+from ._scopes import layer
 from ._tables import Kind, to_json
 
 
@@ -34,8 +39,16 @@ def _column(name: str, kind: str, **settings: Any) -> FeatureColumn:
 
 
 def _category(kind: str, key: str, dtype: Any, **settings: Any) -> FeatureColumn:
-    name = dtype and ("string" if dtype_name(dtype) == "string" else "int64")
+    name = None if dtype is None else dtype_name(dtype)
+    if name is not None and name != "string":
+        if "int" not in name:
+            raise ValueError(f"the dtype of the categorical column {key!r} must be string or an integer, not {name}")
+        name = "int64"
     return _column(key, kind, source=key, dtype=name, **settings)
+
+
+def _are_texts(words: Sequence[Any] | None) -> bool:
+    return isinstance(words[0], (str, bytes)) if words else False
 
 
 def _as_scaling(normalizer_fn: Callable[[float], float]) -> dict[str, float]:
@@ -56,7 +69,15 @@ def numeric_column(
     normalizer_fn: Callable[[float], float] | None = None,
     **more: Any,
 ) -> FeatureColumn:
-    more |= {"normalize": _as_scaling(normalizer_fn)} if normalizer_fn else {}
+    """Whatever kind of number `dtype` says the field holds, the model takes it as float32."""
+    if dtype is not None and dtype_name(dtype) == "string":
+        raise ValueError(f"the dtype of the numeric column {key!r} must be a number's, not string")
+    if normalizer_fn:
+        if "normalize" in more:
+            raise ValueError("give normalizer_fn or normalize, not both")
+        more["normalize"] = _as_scaling(normalizer_fn)
+    if np.ndim(default_value) > 1:
+        default_value = np.ravel(default_value).tolist()
     return _column(key, "numeric", source=key, shape=shape, default=default_value, **more)
 
 
@@ -68,13 +89,13 @@ def bucketized_column(source_column: FeatureColumn, boundaries: Iterable[float])
 def categorical_column_with_identity(
     key: str, num_buckets: int, default_value: int | None = None, **more: Any
 ) -> FeatureColumn:
-    return _category("identity", key, "int64", buckets=num_buckets, default=default_value, **more)
+    return _category("identity", key, "int64", buckets=whole("num_buckets", num_buckets), default=default_value, **more)
 
 
 def categorical_column_with_hash_bucket(
     key: str, hash_bucket_size: int, dtype: Any = None, **more: Any
 ) -> FeatureColumn:
-    return _category("hash", key, dtype, buckets=hash_bucket_size, **more)
+    return _category("hash", key, dtype, buckets=whole("hash_bucket_size", hash_bucket_size), **more)
 
 
 def categorical_column_with_vocabulary_list(
@@ -87,7 +108,8 @@ def categorical_column_with_vocabulary_list(
 ) -> FeatureColumn:
     """With no list, the vocabulary is learned from the training rows."""
     words = None if vocabulary_list is None else list(vocabulary_list)
-    dtype = dtype or words and ("string" if isinstance(words[0], (str, bytes)) else "int64") or None
+    if dtype is None and words and not _are_texts(words):
+        dtype = "int64"
     return _category(
         "vocabulary", key, dtype, values=words, default=default_value, num_oov_buckets=num_oov_buckets, **more
     )
@@ -102,7 +124,7 @@ def categorical_column_with_vocabulary_file(
     num_oov_buckets: int = 0,
     **more: Any,
 ) -> FeatureColumn:
-    more |= {"file": os.fspath(vocabulary_file), "max_size": vocabulary_size}
+    more |= {"file": os.fspath(vocabulary_file), "max_size": whole_or_none("vocabulary_size", vocabulary_size)}
     return _category("vocabulary", key, dtype, default=default_value, num_oov_buckets=num_oov_buckets, **more)
 
 
@@ -112,7 +134,9 @@ def crossed_column(
     # In a cross, a hash column stands for its raw field.
     columns = [_category("hash", key, None, buckets=1) if isinstance(key, str) else key for key in keys]
     name = "_X_".join(sorted(column.name for column in columns))
-    return _column(name, "crossed", keys=columns, buckets=hash_bucket_size, hash_key=hash_key)
+    return _column(
+        name, "crossed", keys=columns, buckets=whole("hash_bucket_size", hash_bucket_size), hash_key=hash_key
+    )
 
 
 def weighted_categorical_column(
@@ -130,6 +154,7 @@ def embedding_column(
     categorical_column: FeatureColumn, dimension: int, combiner: str = "mean", trainable: bool = True
 ) -> FeatureColumn:
     name = f"{categorical_column.name}_embedding"
+    dimension = whole("dimension", dimension)
     return _column(
         name, "embedding", source=categorical_column, dimension=dimension, combiner=combiner, trainable=trainable
     )
@@ -141,6 +166,7 @@ def shared_embeddings(
     """The list has one column, which gives a vector for each of the sources."""
     sources = list(categorical_columns)
     name = "_".join(sorted(column.name for column in sources)) + "_shared_embedding"
+    dimension = whole("dimension", dimension)
     return [
         _column(name, "shared_embedding", sources=sources, dimension=dimension, combiner=combiner, trainable=trainable)
     ]
@@ -171,7 +197,8 @@ class ColumnSet:
 
         settings = {key: named(value) for key, value in column.settings.items()}
         if settings["type"] in ("identity", "hash", "vocabulary") and (kind := self._kinds.get(settings["source"])):
-            settings.setdefault("dtype", "int64" if kind.dtype == "int64" else "string")
+            if kind.dtype == "int64" and not _are_texts(settings.get("values")):
+                settings.setdefault("dtype", "int64")
             if any(size != 1 for size in kind.shape):
                 settings.setdefault("split", "||")
         name = column.name
@@ -183,9 +210,37 @@ class ColumnSet:
         return [self.add(column) for column in sorted(columns or (), key=lambda column: getattr(column, "name", ""))]
 
 
+def _wishes(definition: Mapping[str, Any], features: Mapping[str, Tensor]) -> list[tuple[str, str]]:
+    """The feature that a column reads itself, if any, with the type that it reads."""
+    if definition["type"] == "weighted":
+        return [(definition["weights"], "float32")]
+    if definition["type"] not in ("numeric", "bucketized", "identity", "hash", "vocabulary"):
+        return []
+    key = definition["source"]
+    has_one_cell = key in features.keys() and len(features[key].shape) == 1
+    if "date_part" in definition or "split" in definition and has_one_cell:
+        return [(key, "string")]
+    if definition["type"] in ("numeric", "bucketized"):
+        return [(key, "float32")]
+    return [(key, definition.get("dtype", "string" if _are_texts(definition.get("values")) else ANY_CATEGORY))]
+
+
+def _state_types(features: Mapping[str, Tensor], feature_columns: Sequence[FeatureColumn]) -> None:
+    """Columns decide the types of those features that are still as the model's function got them."""
+    trace = current()
+    stated = ColumnSet({})
+    stated.add_all(feature_columns)
+    names = {key: trace.feature_names.get(tensor.handle) for key, tensor in features.items()}
+    wishes = [wish for definition in stated.definitions.values() for wish in _wishes(definition, features)]
+    if trace.feature_types:
+        trace.feature_types.ask_for([(name, dtype) for key, dtype in wishes if (name := names.get(key))])
+
+
 def _layer(
     features: Mapping[str, Tensor], feature_columns: Iterable[FeatureColumn], name: str, units: int | None
 ) -> Tensor:
+    feature_columns = list(feature_columns)
+    _state_types(features, feature_columns)
     columns = ColumnSet({key: Kind(tensor.dtype) for key, tensor in features.items()})
     used = columns.add_all(feature_columns)
     return call("columns", [name, to_json(columns.definitions), used, list(features), units], *features.values())
@@ -195,13 +250,18 @@ def input_layer(
     features: Mapping[str, Tensor], feature_columns: Iterable[FeatureColumn], name: str | None = None
 ) -> Tensor:
     """The columns' numbers side by side, in TensorFlow's order."""
-    return _layer(features, feature_columns, layer_name(name, "input_layer"), None)
+    with layer(name, "input_layer") as path:
+        return _layer(features, feature_columns, path, None)
 
 
 def linear_model(
     features: Mapping[str, Tensor], feature_columns: Iterable[FeatureColumn], units: int = 1, name: str | None = None
 ) -> Tensor:
-    return _layer(features, feature_columns, layer_name(name, "linear_model"), units)
+    # TensorFlow has `sparse_combiner` in the place of `name`.
+    if name in ("mean", "sqrtn"):
+        raise ValueError(f"linear_model sums a feature's weights, and takes no sparse_combiner such as {name!r}")
+    with layer(name, "linear_model") as path:
+        return _layer(features, feature_columns, path, whole("units", units))
 
 
 def make_parse_example_spec(feature_columns: Iterable[FeatureColumn]) -> list[FeatureColumn]:

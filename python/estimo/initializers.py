@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Initializer:
@@ -15,8 +17,9 @@ def glorot_uniform() -> Initializer:
     return Initializer("glorot_uniform")
 
 
-def constant(value: float = 0.0) -> Initializer:
-    return Initializer({"constant": value})
+def constant(value: Any = 0.0) -> Initializer:
+    """One number throughout, or all the values, row by row."""
+    return Initializer({"values": np.ravel(value)} if np.ndim(value) else {"constant": value})
 
 
 def zeros() -> Initializer:

@@ -6,17 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from . import ops
-from ._graph import Tensor, call, layer_name
+from ._arguments import whole
+from ._graph import Tensor, call, current
+from ._scopes import layer
 from .feature_column import input_layer as input_layer
 from .variables import declare
 
 
-def _dense(
-    inputs: Tensor, name: str, units: int, relu: bool = False, starts: tuple[Any, Any] = (None, "zeros")
-) -> Tensor:
-    kernel = declare(f"{name}/kernel", [inputs.shape[-1], units], starts[0])
-    bias = None if starts[1] is None else declare(f"{name}/bias", [units], starts[1])
-    return call("affine", relu, ops.cast(inputs, ops.float32), kernel, bias)
+def _projected(inputs: Tensor, name: str, units: int) -> Tensor:
+    kernel = declare(f"{name}/kernel", [inputs.shape[-1], units], None)
+    return call("affine", False, ops.cast(inputs, ops.float32), kernel, declare(f"{name}/bias", [units], "zeros"))
 
 
 def dense(
@@ -27,33 +26,85 @@ def dense(
     kernel_initializer: Any = None,
     bias_initializer: Any = "zeros",
     name: str | None = None,
+    *,
+    trainable: bool = True,
+    reuse: Any = None,
 ) -> Tensor:
+    units = whole("units", units)
     apply = getattr(ops, activation) if isinstance(activation, str) else activation
-    starts = (kernel_initializer, bias_initializer if use_bias else None)
-    result = _dense(inputs, layer_name(name, "dense"), units, apply is ops.relu, starts)
+    with layer(name, "dense", reuse) as path:
+        kernel = declare(f"{path}/kernel", [inputs.shape[-1], units], kernel_initializer, trainable)
+        bias = declare(f"{path}/bias", [units], bias_initializer, trainable) if use_bias else None
+    result = call("affine", apply is ops.relu, ops.cast(inputs, ops.float32), kernel, bias)
     return result if apply in (None, ops.relu) else apply(result)
 
 
 def embedding(
-    ids: Tensor, input_dim: int, output_dim: int, initializer: Any = "random_uniform", name: str | None = None
+    ids: Tensor,
+    input_dim: int,
+    output_dim: int,
+    initializer: Any = "random_uniform",
+    name: str | None = None,
+    *,
+    trainable: bool = True,
+    reuse: Any = None,
 ) -> Tensor:
-    return ops.gather(declare(f"{layer_name(name, 'embedding')}/embeddings", [input_dim, output_dim], initializer), ids)
+    with layer(name, "embedding", reuse) as path:
+        return ops.gather(declare(f"{path}/embeddings", [input_dim, output_dim], initializer, trainable), ids)
 
 
-def dropout(inputs: Tensor, rate: float = 0.5, training: bool = True) -> Tensor:
-    """It drops values only in the mode TRAIN."""
-    return call("dropout", rate, inputs) if training else inputs
+def _is_training(training: bool | None) -> bool:
+    return current().mode == "train" if training is None else bool(training)
+
+
+def dropout(inputs: Tensor, rate: float = 0.5, training: bool | None = None) -> Tensor:
+    """Without `training`, it drops values in the mode TRAIN."""
+    if not _is_training(training) or rate == 0:
+        return inputs
+    if current().mode != "train":
+        raise ValueError(
+            "dropout cannot have training=True in evaluation or prediction, whose graphs have no random numbers; "
+            "give training=mode == estimo.ModeKeys.TRAIN"
+        )
+    return call("dropout", rate, inputs)
 
 
 def layer_normalization(inputs: Tensor, epsilon: float = 1e-3, name: str | None = None) -> Tensor:
-    return call("layer_norm", [layer_name(name, "layer_normalization"), epsilon], inputs)
+    with layer(name, "layer_normalization") as path:
+        return call("layer_norm", [path, epsilon], inputs)
 
 
 def batch_normalization(
-    inputs: Tensor, momentum: float = 0.99, epsilon: float = 1e-3, training: bool | None = None, name: str | None = None
+    inputs: Tensor,
+    momentum: float = 0.99,
+    epsilon: float = 1e-3,
+    training: bool | None = None,
+    name: str | None = None,
+    *,
+    trainable: bool = True,
+    reuse: Any = None,
 ) -> Tensor:
-    """The mode decides whether it learns, whatever `training` is. Its averages move with each step by themselves."""
-    return call("batch_norm", [layer_name(name, "batch_normalization"), momentum, epsilon], inputs)
+    """Normalizes the last axis: by the batch if `training`, and else by its moving averages.
+
+    Without `training`, the mode decides. The averages move by themselves, with each step that trains the layer.
+    """
+    if not 0 <= momentum < 1:
+        raise ValueError(f"momentum must be from 0 up to, but not, 1, and is {momentum}; the axis is always the last")
+    uses_batch = _is_training(training) and (trainable or training is not None)
+    shape = [inputs.shape[-1]]
+    with layer(name, "batch_normalization", reuse) as path:
+        gamma = declare(f"{path}/gamma", shape, "ones", trainable)
+        beta = declare(f"{path}/beta", shape, "zeros", trainable)
+        mean = declare(f"{path}/moving_mean", shape, "zeros", trainable=False)
+        variance = declare(f"{path}/moving_variance", shape, "ones", trainable=False)
+    inputs = ops.cast(inputs, ops.float32)
+    if uses_batch and trainable and current().mode == "train":
+        return call("batch_norm", [path, momentum, epsilon], inputs)
+    if uses_batch:
+        rows = ops.reshape(inputs, [-1, *shape])
+        mean = ops.reduce_mean(rows, 0)
+        variance = ops.reduce_mean(ops.square(rows - mean), 0)
+    return (inputs - mean) * (ops.rsqrt(variance + epsilon) * gamma) + beta
 
 
 def attention(
@@ -65,16 +116,25 @@ def attention(
     name: str | None = None,
 ) -> Tensor:
     """From `[batch, length, width]` to the same. `memory` is the query by default; `mask` is true where it counts."""
-    name, width, memory = layer_name(name, "attention"), query.shape[-1] or 0, query if memory is None else memory
-    parts = [_dense(x, f"{name}/{part}", width) for part, x in (("query", query), ("key", memory), ("value", memory))]
-    return _dense(call("attend", [num_heads, causal], *parts, mask), f"{name}/output", width)
+    width = query.shape[-1] or 0
+    memory = query if memory is None else memory
+    with layer(name, "attention") as path:
+        sources = {"query": query, "key": memory, "value": memory}
+        parts = [_projected(source, f"{path}/{part}", width) for part, source in sources.items()]
+        mixed = call("attend", [whole("num_heads", num_heads), causal], *parts, mask)
+        return _projected(mixed, f"{path}/output", width)
+
+
+def _recurrent(kind: str, inputs: Tensor, units: int, mask: Tensor | None, name: str | None) -> Tensor:
+    with layer(name, kind) as path:
+        return call("recurrent", [path, kind == "lstm", whole("units", units)], inputs, mask)
 
 
 def gru(
     inputs: Tensor, units: int, mask: Tensor | None = None, return_sequences: bool = False, name: str | None = None
 ) -> Tensor:
     """Keras's GRU over `[batch, time, width]`. Where `mask` is false, the state stays as it was."""
-    states = call("recurrent", [layer_name(name, "gru"), False, units], inputs, mask)
+    states = _recurrent("gru", inputs, units, mask, name)
     return states if return_sequences else states[:, -1]
 
 
@@ -82,5 +142,5 @@ def lstm(
     inputs: Tensor, units: int, mask: Tensor | None = None, return_sequences: bool = False, name: str | None = None
 ) -> Tensor:
     """As `gru`, for Keras's LSTM."""
-    states = call("recurrent", [layer_name(name, "lstm"), True, units], inputs, mask)
+    states = _recurrent("lstm", inputs, units, mask, name)
     return states if return_sequences else states[:, -1]

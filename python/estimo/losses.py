@@ -9,10 +9,21 @@ from ._graph import Tensor, as_tensor, call
 
 
 class Reduction:
-    # Over the examples whose weight is not zero.
-    MEAN = SUM_OVER_BATCH_SIZE = "mean"
-    SUM = "sum"
+    """What the sum of the weighted losses is divided by, with TensorFlow 1's names."""
+
     NONE = "none"
+    SUM = "weighted_sum"
+    # The sum of the weights.
+    MEAN = "weighted_mean"
+    SUM_OVER_BATCH_SIZE = "weighted_sum_over_batch_size"
+    SUM_BY_NONZERO_WEIGHTS = SUM_OVER_NONZERO_WEIGHTS = "weighted_sum_by_nonzero_weights"
+
+
+_SHORT_NAMES = {
+    "sum": Reduction.SUM,
+    "mean": Reduction.SUM_BY_NONZERO_WEIGHTS,
+    "sum_over_batch_size": Reduction.SUM_OVER_BATCH_SIZE,
+}
 
 
 def matched(labels: Any, predictions: Tensor) -> Tensor:
@@ -28,16 +39,20 @@ def spread(weights: Any, values: Tensor) -> Tensor:
 
 
 def _reduced(losses: Tensor, weights: Any, reduction: str) -> Tensor:
-    if reduction not in (Reduction.MEAN, Reduction.SUM, Reduction.NONE):
-        raise ValueError(f"the reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    if weights is None:
-        return (
-            losses if reduction == "none" else ops.reduce_sum(losses) if reduction == "sum" else ops.reduce_mean(losses)
-        )
-    weights = spread(weights, losses)
-    if reduction != Reduction.MEAN:
-        return _reduced(losses * weights, None, reduction)
-    return ops.divide_no_nan(ops.reduce_sum(losses * weights), ops.reduce_sum(ops.cast(weights != 0, ops.float32)))
+    reduction = _SHORT_NAMES.get(reduction, reduction)
+    if reduction not in (Reduction.NONE, Reduction.MEAN, *_SHORT_NAMES.values()):
+        raise ValueError(f"the reduction must be one of losses.Reduction, 'mean', 'sum' or 'none', not {reduction!r}")
+    if weights is not None:
+        weights = spread(weights, losses)
+        losses = losses * weights
+    if reduction == Reduction.NONE:
+        return losses
+    if reduction == Reduction.SUM:
+        return ops.reduce_sum(losses)
+    if weights is None or reduction == Reduction.SUM_OVER_BATCH_SIZE:
+        return ops.reduce_mean(losses)
+    counts = weights if reduction == Reduction.MEAN else ops.cast(weights != 0, ops.float32)
+    return ops.divide_no_nan(ops.reduce_sum(losses), ops.reduce_sum(counts))
 
 
 def mean_squared_error(labels: Any, predictions: Tensor, weights: Any = None, reduction: str = "mean") -> Tensor:
@@ -66,13 +81,21 @@ def log_loss(
 
 
 def sigmoid_cross_entropy(
-    multi_class_labels: Any, logits: Tensor, weights: Any = None, reduction: str = "mean"
+    multi_class_labels: Any, logits: Tensor, weights: Any = None, reduction: str = "mean", *, label_smoothing: float = 0
 ) -> Tensor:
-    return _reduced(ops.softplus(logits) - logits * matched(multi_class_labels, logits), weights, reduction)
+    truth = matched(multi_class_labels, logits)
+    if label_smoothing:
+        truth = truth * (1 - label_smoothing) + label_smoothing / 2
+    return _reduced(ops.softplus(logits) - logits * truth, weights, reduction)
 
 
-def softmax_cross_entropy(onehot_labels: Any, logits: Tensor, weights: Any = None, reduction: str = "mean") -> Tensor:
-    return _reduced(-ops.reduce_sum(matched(onehot_labels, logits) * ops.log_softmax(logits), -1), weights, reduction)
+def softmax_cross_entropy(
+    onehot_labels: Any, logits: Tensor, weights: Any = None, reduction: str = "mean", *, label_smoothing: float = 0
+) -> Tensor:
+    truth = matched(onehot_labels, logits)
+    if label_smoothing:
+        truth = truth * (1 - label_smoothing) + label_smoothing / ops.cast(ops.shape(logits)[-1], logits.dtype)
+    return _reduced(-ops.reduce_sum(truth * ops.log_softmax(logits), -1), weights, reduction)
 
 
 def sparse_softmax_cross_entropy(

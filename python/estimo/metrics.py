@@ -43,12 +43,21 @@ def mean_absolute_error(labels: Any, predictions: Tensor, weights: Any = None) -
     return mean(abs(predictions - matched(labels, predictions)), weights)
 
 
-def precision(labels: Any, predictions: Tensor) -> Metric:
-    return mean(call("matched_to", None, as_tensor(labels), predictions), predictions)
+def _flags(values: Tensor) -> Tensor:
+    """As in TensorFlow, all but zero is true."""
+    return ops.cast(ops.cast(values, ops.float32) != 0, ops.float32)
 
 
-def recall(labels: Any, predictions: Tensor) -> Metric:
-    return mean(predictions, matched(labels, predictions))
+def _share(hits: Tensor, among: Tensor, weights: Any) -> Metric:
+    return mean(_flags(hits), _flags(among) * spread(1.0 if weights is None else weights, _flags(among)))
+
+
+def precision(labels: Any, predictions: Tensor, weights: Any = None) -> Metric:
+    return _share(call("matched_to", None, as_tensor(labels), predictions), predictions, weights)
+
+
+def recall(labels: Any, predictions: Tensor, weights: Any = None) -> Metric:
+    return _share(predictions, call("matched_to", None, as_tensor(labels), predictions), weights)
 
 
 def auc(labels: Any, predictions: Tensor) -> Metric:

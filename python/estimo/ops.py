@@ -7,6 +7,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, Protocol, Union
 
+import numpy as np
+
 from ._graph import Tensor, alike, as_tensor, call, current, dtype_name
 from ._graph import cast as cast
 from ._graph import op as raw
@@ -45,13 +47,16 @@ def _binary(kind: str) -> _Binary:
 
 
 def _axes(axis: Axes) -> list[int]:
-    return [] if axis is None else [axis] if isinstance(axis, int) else list(axis)
+    return [] if axis is None else [int(one) for one in np.ravel(axis)]
 
 
 def _reduction(kind: str) -> _Reduction:
-    return lambda input_tensor, axis=None, keepdims=False, name=None: call(
-        "reduce", [kind, _axes(axis), keepdims], input_tensor
-    )
+    def apply(input_tensor: Any, axis: Axes = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+        if axis is not None and not _axes(axis):
+            return as_tensor(input_tensor)
+        return call("reduce", [kind, _axes(axis), bool(keepdims)], input_tensor)
+
+    return apply
 
 
 abs = _unary("Abs")
@@ -68,7 +73,6 @@ log = _unary("Log")
 log1p = _unary("Log1p")
 logical_not = _unary("LogicalNot")
 negative = _unary("Neg")
-ones_like = _unary("OnesLike")
 reciprocal = _unary("Reciprocal")
 relu = _unary("Relu")
 relu6 = _unary("Relu6")
@@ -85,11 +89,9 @@ square = _unary("Square")
 stop_gradient = _unary("StopGradient")
 string_strip = _unary("StringStrip")
 tanh = _unary("Tanh")
-zeros_like = _unary("ZerosLike")
 add = _binary("AddV2")
 subtract = _binary("Sub")
 multiply = _binary("Mul")
-divide = _binary("RealDiv")
 divide_no_nan = _binary("DivNoNan")
 pow = _binary("Pow")
 maximum = _binary("Maximum")
@@ -115,8 +117,23 @@ def _small(value: Any) -> Tensor:
     return as_tensor(value, int32)
 
 
-def constant(value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+def constant(value: Any, dtype: Any = None, shape: Sequence[int] | None = None, name: str | None = None) -> Tensor:
+    if shape is not None:
+        value = np.full(shape, value) if np.size(value) == 1 else np.reshape(value, shape)
     return as_tensor(value, dtype)
+
+
+def divide(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Of integers too, the quotient is a float."""
+    return x / y if isinstance(x, Tensor) or isinstance(y, Tensor) else as_tensor(x, float32) / y
+
+
+def zeros_like(x: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    return raw("ZerosLike", x if dtype is None else cast(x, dtype))
+
+
+def ones_like(x: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    return raw("OnesLike", x if dtype is None else cast(x, dtype))
 
 
 def placeholder(dtype: Any, shape: Sequence[int | None] = (None,), name: str | None = None) -> Tensor:

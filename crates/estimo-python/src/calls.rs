@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use estimo::{Context, Error, ErrorKind, Progress, Stop};
+use estimo::{Context, Error, ErrorKind, Progress};
 use pyo3::exceptions::{PyFloatingPointError, PyKeyboardInterrupt, PyMemoryError, PyOSError, PyValueError};
 use pyo3::prelude::*;
 use serde_json::json;
@@ -14,6 +14,23 @@ const REPORT_EVERY: Duration = Duration::from_millis(100);
 thread_local! {
     /// What Python raised while this thread's call was calling back.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
+}
+
+/// Ends a call from another thread.
+#[pyclass(frozen)]
+#[derive(Default)]
+pub struct Stop(pub estimo::Stop);
+
+#[pymethods]
+impl Stop {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn request(&self) {
+        self.0.request();
+    }
 }
 
 pub fn exception(cause: Error) -> PyErr {
@@ -41,7 +58,18 @@ pub fn run<T: Send>(
     threads: Option<usize>,
     work: impl FnOnce(Context) -> estimo::Result<T> + Send,
 ) -> PyResult<T> {
-    let (stop, last) = (Stop::default(), Mutex::new(Instant::now()));
+    run_until(py, estimo::Stop::default(), observer, threads, work)
+}
+
+/// As [`run`], for a call that `stop` ends.
+pub fn run_until<T: Send>(
+    py: Python,
+    stop: estimo::Stop,
+    observer: Py<PyAny>,
+    threads: Option<usize>,
+    work: impl FnOnce(Context) -> estimo::Result<T> + Send,
+) -> PyResult<T> {
+    let last = Mutex::new(Instant::now());
     let context = Context::default().stop_on(stop.clone()).on_progress(move |progress| {
         let report = match *progress {
             Progress::Reading { purpose, rows, .. } => match last.lock() {
@@ -66,5 +94,10 @@ pub fn run<T: Send>(
         }
     });
     let result = py.detach(|| work(threads.into_iter().fold(context, Context::threads)));
-    RAISED.take().map_or_else(|| result.map_err(exception), Err)
+    if let Some(raised) = RAISED.take() {
+        return Err(raised);
+    }
+    // A signal that stopped the call raises its own exception, and only that.
+    py.check_signals()?;
+    result.map_err(exception)
 }

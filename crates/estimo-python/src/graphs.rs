@@ -57,7 +57,7 @@ fn wrong(cause: impl std::fmt::Display) -> PyErr {
 }
 
 /// From one of `ModeKeys`.
-pub fn mode_of(key: &str) -> Mode {
+fn mode_of(key: &str) -> Mode {
     match key {
         "train" => Mode::Train,
         "eval" => Mode::Eval,
@@ -197,6 +197,17 @@ impl Traced {
     /// Takes the graphs that another has.
     fn update(&mut self, other: PyRef<Self>) {
         self.0.update(&other.0);
+    }
+
+    /// Each one's name, type and shape.
+    fn inputs(&self, mode: &str) -> Vec<(String, String, Vec<Option<usize>>)> {
+        let inputs = self.0.inputs(mode_of(mode)).iter();
+        inputs.map(|input| (input.name.clone(), input.dtype.name(), input.shape.clone())).collect()
+    }
+
+    /// Refuses graphs that would give the weights of `trained` another meaning.
+    fn check_meaning(&self, trained: PyRef<Self>) -> PyResult<()> {
+        self.0.check_meaning(&trained.0, |_| true).map_err(exception)
     }
 
     fn serve(&mut self, model: PyRef<Self>) {

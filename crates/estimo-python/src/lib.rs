@@ -19,12 +19,14 @@ fn main(py: Python, words: Vec<std::ffi::OsString>, own_command: Vec<std::ffi::O
 #[pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
+    use super::calls::Stop;
+    #[pymodule_export]
     use super::graphs::{Graph, Traced};
     #[pymodule_export]
     use super::main;
     #[pymodule_export]
     use super::models::{
-        Predictor, first_cells, inspect, log_evaluation, peek_fields, read_variable, stored_inputs, train,
+        Predictor, first_cells, inspect, log_evaluation, peek_fields, read_variable, stored_graphs, train,
     };
     #[pymodule_export]
     use super::tables::Table;

@@ -7,8 +7,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use serde_json::json;
 
-use crate::calls::{exception, run};
-use crate::graphs::{Traced, mode_of};
+use crate::calls::{Stop, exception, run, run_until};
+use crate::graphs::Traced;
 use crate::tables::Table;
 
 #[derive(FromPyObject)]
@@ -27,7 +27,12 @@ pub struct Job<'py> {
     job_dir: PathBuf,
     train: Rows<'py>,
     eval: Option<Rows<'py>>,
+    eval_settings: Vec<(String, String)>,
+    /// The model's label, and its name in the rows to evaluate on.
+    eval_label: Option<(String, String)>,
+    eval_name: Option<String>,
     max_steps: Option<u64>,
+    stop: PyRef<'py, Stop>,
     receivers: Vec<(String, PyRef<'py, Traced>)>,
 }
 
@@ -54,12 +59,22 @@ pub fn train(py: Python, job: Job, observer: Py<PyAny>, threads: Option<usize>) 
     // As in Estimator, it is `train_and_evaluate` that gives each task its role.
     let trainer =
         trainer.tf_config(std::env::var("TF_CONFIG").ok().filter(|_| job.eval.is_some()).unwrap_or_default());
-    let trainer = match job.eval {
+    let mut trainer = match job.eval {
         Some(Rows::Table(table)) => trainer.eval_table(table.0.clone()),
         Some(Rows::Files(files)) => trainer.eval_files(files),
         None => trainer.only_train(),
     };
-    run(py, observer, threads, |context| Ok(json!(trainer.context(context).run()?).to_string()))
+    for (key, value) in job.eval_settings {
+        trainer = trainer.eval_set(key, value);
+    }
+    if let Some((label, source)) = job.eval_label {
+        trainer = trainer.eval_field(label, source);
+    }
+    if let Some(name) = job.eval_name {
+        trainer = trainer.eval_name(name);
+    }
+    let train = |context| Ok(json!(trainer.context(context).run()?).to_string());
+    run_until(py, job.stop.0.clone(), observer, threads, train)
 }
 
 #[pyfunction]
@@ -86,17 +101,9 @@ pub fn first_cells(settings: &str, rows: Rows, field: &str) -> PyResult<Vec<Stri
     estimator::first_cells(&Context::default(), &settings, &files, table, field).map_err(exception)
 }
 
-/// An input's name, type and shape.
-type Placeholder = (String, String, Vec<Option<usize>>);
-
 #[pyfunction]
-pub fn stored_inputs(py: Python, job_dir: PathBuf, mode: &str) -> PyResult<Vec<Placeholder>> {
-    let inputs = py.detach(|| estimator::stored_inputs(&Context::default(), &job_dir, mode_of(mode)));
-    Ok(inputs
-        .map_err(exception)?
-        .into_iter()
-        .map(|input| (input.name, input.dtype.name(), input.shape))
-        .collect())
+pub fn stored_graphs(py: Python, model: PathBuf) -> PyResult<Option<Traced>> {
+    Ok(py.detach(|| estimator::stored_graphs(&Context::default(), &model)).map_err(exception)?.map(Traced))
 }
 
 #[pyfunction]

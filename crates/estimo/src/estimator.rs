@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use estimo_data::{Chunks, Input, Schema, Table};
 use estimo_error::Result;
 use estimo_formats::events::EventLog;
-use estimo_graph::build::{Mode, Placeholder};
 use estimo_kernels::Isa;
+use estimo_model::custom::Traced;
+use estimo_model::spec::Family;
 
-use crate::job_folder::JobFolder;
+use crate::locate::{Located, locate};
 use crate::{Context, Spec, rows};
 
 /// Adds an event file with one evaluation's metrics to a folder.
@@ -18,9 +19,13 @@ pub fn log_evaluation(context: &Context, folder: &Path, step: u64, metrics: &[(S
     log.flush()
 }
 
-/// The inputs of the graph that a custom model's job folder keeps for a mode. Empty if it has none for that mode.
-pub fn stored_inputs(context: &Context, job_dir: &Path, mode: Mode) -> Result<Vec<Placeholder>> {
-    Ok(JobFolder::new(&context.storage, job_dir).graphs()?.inputs(mode).to_vec())
+/// Those of the custom model in a job folder, or of one of its checkpoints. `None` for any other model.
+pub fn stored_graphs(context: &Context, model: &Path) -> Result<Option<Traced>> {
+    let Located::Job(folder, _) = locate(&context.storage, model)? else { return Ok(None) };
+    if folder.draft()?.is_none_or(|draft| draft.family() != Family::Custom) {
+        return Ok(None);
+    }
+    folder.graphs().map(Some)
 }
 
 /// A field's text in the first rows of some files or of a table. Only the `input` section of `settings` counts.

@@ -190,6 +190,9 @@ impl<'g> Value<'g> {
             let mean = rows.mean(&[0]);
             let own = [mean, (rows - mean).square().mean(&[0])];
             for ((name, old), new) in names.iter().zip(moments).zip(own) {
+                // A shared layer moves its averages once for each use.
+                let earlier = g.state().updates.extract_if(.., |(known, _)| known == name).last();
+                let old = earlier.map_or(old, |(_, port)| g.value(port));
                 let moved = old + (new - old) * f64::from(1.0 - momentum);
                 g.state().updates.push((name.clone(), moved.port));
             }

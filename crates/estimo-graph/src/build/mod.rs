@@ -3,6 +3,7 @@
 //! There are no rules for shapes. Each op runs at once on two small made-up batches of different sizes, which shows
 //! its result's type, the sizes that are fixed, and any mistake.
 
+mod codings;
 mod detach;
 mod gradients;
 mod inputs;
@@ -19,6 +20,7 @@ use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use codings::Coding;
 use estimo_error::{Error, Result, quoted};
 use estimo_kernels::Isa;
 pub use gradients::Gradient;

@@ -1,5 +1,7 @@
 //! A graph as JSON, and copying one graph into another.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use estimo_error::{Error, Result, quoted};
@@ -8,7 +10,7 @@ use itertools::Itertools;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::{Graph, Placeholder, Value, Variable};
+use super::{Coding, Graph, Placeholder, Value, Variable};
 use crate::tensorflow::attributes;
 use crate::{DataType, Function, Node, Port};
 
@@ -51,6 +53,11 @@ pub struct Frozen {
 }
 
 impl Frozen {
+    /// By variable: what gives its rows their meaning.
+    pub fn codings(&self) -> Result<BTreeMap<String, BTreeSet<Coding>>> {
+        Ok(super::codings::by_variable(&self.function()?))
+    }
+
     /// The names of the inputs for whose missing numbers it has no provision.
     pub fn unguarded_inputs(&self) -> Result<Vec<String>> {
         Ok(super::inputs::unguarded(&self.function()?))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use estimo_error::{Error, Result};
+use estimo_error::{Error, Result, quoted};
 use estimo_graph::build::{Frozen, Graph, Mode, Placeholder, Value};
 use serde::{Deserialize, Serialize};
 
@@ -154,6 +154,39 @@ impl Traced {
             names.extend(stored.graph.unguarded_inputs()?);
         }
         Ok(names)
+    }
+
+    /// Refuses graphs that would give another meaning to the rows of a variable that `earlier` trained and that
+    /// `is_taken`. Shapes do not show that: a vocabulary in another order has the same.
+    #[doc(hidden)]
+    pub fn check_meaning(&self, earlier: &Self, is_taken: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(trained) = earlier.graphs.get(&Mode::Train) else { return Ok(()) };
+        let before = trained.graph.codings()?;
+        for stored in self.graphs.values() {
+            let now = stored.graph.codings()?;
+            for variable in stored.graph.variables.iter().filter(|variable| is_taken(&variable.name)) {
+                let mut known = trained.graph.variables.iter();
+                let fits = known.any(|known| known.name == variable.name && known.shape == variable.shape);
+                let Some((before, now)) = before.get(&variable.name).zip(now.get(&variable.name)) else {
+                    continue;
+                };
+                let mut lost = before.difference(now);
+                if fits
+                    && let Some(lost) = lost.find(|lost| now.iter().any(|coding| coding.field == lost.field))
+                {
+                    return Err(Error::model(format!(
+                        "{} was trained with another {} for {}, so its weights would take other meanings",
+                        quoted(&variable.name),
+                        lost.settings,
+                        quoted(&lost.field)
+                    ))
+                    .with_hint(
+                        "restore the column, or train in a new folder and do not warm-start this variable",
+                    ));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// For a receiver: has an export take its predictions from `model`, in place of the job's own graph.

@@ -1,6 +1,7 @@
 //! Training, with its evaluations and checkpoints.
 
 pub(crate) mod data;
+mod eval_reading;
 mod exporters;
 mod feed;
 mod order;
@@ -22,6 +23,7 @@ use serde::Serialize;
 
 use crate::graph::Traced;
 use crate::{Context, Metrics, Spec, Table};
+use eval_reading::EvalReading;
 use start::Source;
 
 /// A run of training in a job folder.
@@ -49,6 +51,8 @@ pub struct Trainer {
     pub(crate) job_dir: PathBuf,
     train: Source,
     eval: Source,
+    eval_reading: EvalReading,
+    eval_name: Option<String>,
     pub(crate) serving_inputs: BTreeMap<String, Traced>,
     goes_further: bool,
     last_step: Option<u64>,
@@ -114,6 +118,8 @@ impl Trainer {
             job_dir: job_dir.into(),
             train: Source::default(),
             eval: Source::default(),
+            eval_reading: EvalReading::default(),
+            eval_name: None,
             serving_inputs: BTreeMap::new(),
             goes_further: false,
             last_step: None,
@@ -143,6 +149,23 @@ impl Trainer {
     /// A table to evaluate on, in place of files.
     pub fn eval_table(self, table: Table) -> Self {
         Self { eval: Source { files: Vec::new(), table: Some(table) }, ..self }
+    }
+
+    /// As [`Spec::set`] for a key under `input`, but for the rows to evaluate on alone.
+    pub fn eval_set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.eval_reading.settings.push((key.into(), value.into()));
+        self
+    }
+
+    /// In the rows to evaluate on, reads one of the model's fields, such as its label, from `source`.
+    pub fn eval_field(mut self, field: impl Into<String>, source: impl Into<String>) -> Self {
+        self.eval_reading.sources.insert(field.into(), source.into());
+        self
+    }
+
+    /// Writes the evaluations' events to `eval_NAME` in the job folder, and not to `eval`.
+    pub fn eval_name(self, name: impl Into<String>) -> Self {
+        Self { eval_name: Some(name.into()), ..self }
     }
 
     /// Gives the exporter of this name other inputs. The predictions of `receiver` are the model's features.

@@ -61,6 +61,7 @@ pub struct Setup<'a> {
     /// Whether the run ends without an evaluation and an export.
     pub only_trains: bool,
     pub folder: &'a JobFolder,
+    pub eval_name: Option<&'a str>,
     pub train: Data,
     pub eval: Option<Data>,
     pub team: Team<'a>,
@@ -123,7 +124,7 @@ impl<'a, M: Trainee> Run<'a, M> {
             // An evaluator does not know yet where the run resumes.
             eval_events: EventLog::new(
                 storage,
-                &folder.join("eval"),
+                &folder.join(setup.eval_name.map_or("eval".to_owned(), |name| format!("eval_{name}"))),
                 if let Team::Follows(_) = setup.team { u64::MAX } else { step + 1 },
             ),
             evaluation: None,

@@ -181,23 +181,21 @@ impl<'a> Start<'a> {
     /// The rows to train on, and any to evaluate on.
     pub fn index(&mut self, settings: Settings, schema: &Schema) -> Result<(Data, Option<Data>)> {
         let (Reading { context, .. }, reading) = (self.reading, self.reading);
-        let index = |Source { files, table }: &Source, is_training| {
-            reading.index(
-                &Input {
-                    table: table.clone(),
-                    ..rows::input(context, settings.input, schema.clone(), is_training)
-                },
-                files.clone(),
-            )
+        let index = |Source { files, table }: &Source, input: Input| {
+            reading.index(&Input { table: table.clone(), ..input }, files.clone())
         };
-        let (eval, all) = (&self.sources[1], index(&self.sources[0], true)?);
+        let own = &self.trainer.eval_reading;
+        let eval_settings = own.input(&context.storage, &self.trainer.spec.draft, settings.input)?;
+        let eval_input = rows::input(context, &eval_settings, own.schema(schema), false);
+        let eval = &self.sources[1];
+        let all = index(&self.sources[0], rows::input(context, settings.input, schema.clone(), true))?;
         if all.stream.is_some() && reading.team.shares() {
             return Err(Error::spec("a stream's batches cannot be dealt out to a cluster")
                 .with_hint("give files, or a table that every task has"));
         } else if !eval.is_empty() && reading.team.role() == Role::Worker {
             return Ok((all, None));
         } else if !eval.is_empty() {
-            return Ok((all, Some(self.watch.without(|| index(eval, false))?)));
+            return Ok((all, Some(self.watch.without(|| index(eval, eval_input))?)));
         }
         let Some((share, seed)) = settings.eval.holdout else { return Ok((all, None)) };
         let [rest, held] = all.split(share, seed)?;
@@ -291,6 +289,7 @@ impl<'a> Start<'a> {
             skip_limit,
             only_trains,
             folder,
+            eval_name: self.trainer.eval_name.as_deref(),
             train,
             eval,
             team,
