@@ -15,8 +15,6 @@ use crate::encoding;
 use crate::fault::{Fault, Outcome};
 use crate::memory::{Memory, SMALL_BODY};
 
-/// Parsed JSON takes many times the memory of its text, so only so many of the largest bodies are worked on at once.
-const LARGEST_AT_WORK: usize = 2;
 /// Of a body that is too large, so much more is read and dropped. A client that is still sending would miss the refusal.
 const MOST_DROPPED: usize = 64 << 20;
 
@@ -96,9 +94,9 @@ impl Lane {
         }
     }
 
-    /// The threads that a body of this size keeps from other work.
-    pub fn weight(&self, body_bytes: usize, limits: Limits) -> usize {
-        (self.width * body_bytes / (LARGEST_AT_WORK * limits.body_bytes)).clamp(1, self.width)
+    /// The threads that a body keeps from other work, so that no more than `bytes_at_work` are worked on at once.
+    pub fn weight(&self, body_bytes: usize, bytes_at_work: usize) -> usize {
+        (self.width * body_bytes).div_ceil(bytes_at_work).clamp(1, self.width)
     }
 
     pub async fn run<T: Send + 'static>(

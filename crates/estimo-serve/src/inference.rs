@@ -1,8 +1,9 @@
 //! What REST and gRPC have in common: answering rows, tensors and examples.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 
-use estimo::serving::{Entry, write_rows};
+use estimo::serving::{Entry, folded_name, write_rows};
 use estimo_error::{listed, quoted};
 use estimo_graph::{Data, DataType, Tensor, TensorSpec};
 use itertools::Itertools;
@@ -27,6 +28,9 @@ pub struct Call<'a> {
 
 /// Names, each with the JSON of its rows.
 pub type Columns<Text> = Vec<(String, Vec<Text>)>;
+
+/// An example's features, each as JSON. Parsed, they would take many times the memory.
+pub type Features<'a> = BTreeMap<String, Cow<'a, [u8]>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
@@ -223,34 +227,43 @@ impl Call<'_> {
         &self,
         method: Method,
         signature: &str,
-        context: &Map<String, Value>,
-        examples: &[Map<String, Value>],
+        context: &Features,
+        examples: &[Features],
     ) -> Outcome<Scores> {
         self.limits.check_instances(examples.len())?;
         let model = self.version.model()?;
         // A canned model's other signatures only rename what its default one gives.
         let entry = if model.is_canned() { "" } else { signature };
-        let fields = self.entry(entry)?.fields.iter().map(|field| &field.name).filter(|_| model.is_canned());
-        let gaps: Map<_, _> = fields
-            .chain(model.definition(entry)?.1.outputs.keys().filter(|_| model.is_canned()))
-            .map(|name| (name.clone(), Value::Null))
-            .collect();
+        let mut may_be_gaps = BTreeMap::new();
+        if model.is_canned() {
+            // An export's keys are among its outputs.
+            let fields = self.entry(entry)?.fields.iter().map(|field| &field.name);
+            for name in fields.chain(model.definition(entry)?.1.outputs.keys()) {
+                may_be_gaps.insert(&**name, folded_name(name));
+            }
+        }
         let mut slips = self.entry(entry)?.slips();
         let mut instances = Vec::with_capacity(examples.len());
         for (own, number) in examples.iter().zip(1..) {
+            let mut members: BTreeMap<&str, &[u8]> =
+                context.iter().chain(own).map(|(name, json)| (&**name, &**json)).collect();
             // Once the gaps are filled, no field is absent any more.
-            let keys = context.keys().chain(own.keys()).map(String::as_str).collect_vec();
+            let keys = members.keys().copied().collect_vec();
             if let Some(slip) = slips.as_mut().and_then(|slips| slips.find(&keys)) {
                 let place = format!("the request, instance {number}, field {}", quoted(&slip.field));
                 return Err(slip.error().at(place).into());
             }
-            let instance =
-                Value::Object([&gaps, context, own].into_iter().flat_map(Map::clone).collect()).to_string();
+            let given: HashSet<String> = keys.into_iter().map(folded_name).collect();
+            for (&name, _) in may_be_gaps.iter().filter(|(_, folded)| !given.contains(*folded)) {
+                members.insert(name, b"null");
+            }
+            let mut instance = Vec::new();
+            write_object(&mut instance, members);
             // Each repeats the context and the gaps.
             self.share.take(instance.len())?;
             instances.push(instance);
         }
-        let lines = self.rows(entry, &instances.iter().map(String::as_bytes).collect_vec())?;
+        let lines = self.rows(entry, &instances.iter().map(Vec::as_slice).collect_vec())?;
         each_line(&lines)
             .map(|line| read_scores(method, &lines::parse(line).unwrap_or_default(), signature))
             .collect()

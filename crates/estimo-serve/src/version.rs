@@ -102,8 +102,11 @@ impl Version {
         };
 
         match &self.engine {
-            Engine::Model(_) if !is_small => {
-                room.large.run(room.large.weight(body_bytes, limits), deadline, timed).await
+            Engine::Model(model) if !is_small => {
+                // A graph's instances are parsed whole, which may take 70 times the memory of their text.
+                let largest_at_work = if model.is_canned() { 4 } else { 1 };
+                let weight = room.large.weight(body_bytes, largest_at_work * limits.body_bytes.max(16 << 20));
+                room.large.run(weight, deadline, timed).await
             }
             Engine::Model(model) if self.is_quick(model, size) => timed(),
             _ => self.lane.run(1, deadline, timed).await,

@@ -109,7 +109,16 @@ pub struct VariableInfo {
 
 /// Describes whatever a [`Predictor`](crate::Predictor) loads, a checkpoint of TensorFlow's, or a spec file.
 pub fn inspect(context: &Context, path: impl AsRef<Path>) -> Result<Inspection> {
-    let (storage, path) = (&context.storage, path.as_ref());
+    describe_path(context, path.as_ref(), true)
+}
+
+/// Without the list of a job's checkpoints. A server that read it for each of them would take quadratic time.
+pub(crate) fn model_alone(context: &Context, path: &Path) -> Result<Inspection> {
+    describe_path(context, path, false)
+}
+
+fn describe_path(context: &Context, path: &Path, lists_checkpoints: bool) -> Result<Inspection> {
+    let storage = &context.storage;
     let has_checkpoints =
         storage.is_folder(path)? && !JobFolder::new(storage, path).checkpoints()?.is_empty();
     let (folder, chosen) = match locate(storage, path) {
@@ -129,8 +138,8 @@ pub fn inspect(context: &Context, path: impl AsRef<Path>) -> Result<Inspection> 
         Err(cause) => return Err(cause),
     };
     let bundle = folder.load(context, chosen.as_deref(), Ok)?;
-    let names =
-        folder.checkpoints()?.into_iter().filter_map(|prefix| Some(prefix.file_name()?.to_str()?.to_owned()));
+    let checkpoints = if lists_checkpoints { folder.checkpoints()? } else { Vec::new() };
+    let names = checkpoints.into_iter().filter_map(|prefix| Some(prefix.file_name()?.to_str()?.to_owned()));
     let described = match folder.draft()? {
         Some(draft) if draft.family() == Family::Canned => {
             Inspection { kind: "job".into(), ..describe(&draft.check(storage)?) }

@@ -48,9 +48,12 @@ pub fn locate(storage: &Storage, path: &Path) -> Result<Located> {
         }
     }
     let (job, chosen) = JobFolder::around(storage, path)?;
-    let has_checkpoints = !job.checkpoints()?.is_empty();
-    if chosen.is_some() || has_checkpoints && storage.is_file(&path.join(SPEC_FILE))? {
+    if chosen.is_some() {
         return Ok(Located::Job(job, chosen));
+    }
+    let has_checkpoints = !job.checkpoints()?.is_empty();
+    if has_checkpoints && storage.is_file(&path.join(SPEC_FILE))? {
+        return Ok(Located::Job(job, None));
     }
     if let Some((_, export)) = all_exports(storage, path)?.pop() {
         return Ok(Located::Export(export));

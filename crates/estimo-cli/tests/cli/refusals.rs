@@ -41,6 +41,8 @@ fn a_key_that_nearly_spells_an_absent_field_is_refused() {
     }
     let examples = json!({"examples": [with("customer"), with("incme")]}).to_string();
     server.refuses("POST /v1/models/job:classify", &examples, 400, &["instance 2", "`incme`"]);
+    let classify = |key: &str| server.post("/v1/models/job:classify", &json!({"examples": [with(key)]}));
+    assert!(classify("INCOME") == classify("income") && classify("income") != classify("customer"));
 }
 
 #[test]

@@ -2,23 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use estimo::serving::{tensor_of_rows, write_rows};
+use estimo::serving::{tensor_of_rows, write_rows, write_tensor};
 use estimo_error::{offer, quoted};
 use estimo_formats::example::{self, Feature};
-use estimo_graph::{DataType, Tensor};
+use estimo_graph::{DataType, Tensor, Text};
 use itertools::Itertools;
 use prost::Message;
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::decode;
 use super::messages::*;
 use crate::catalog::{Choice, Model};
 use crate::fault::{Fault, Outcome};
-use crate::inference::{Call, Method, by_output, text_bytes};
+use crate::inference::{Call, Features, Method, by_output, text_bytes};
 use crate::lines;
 use crate::version::Version;
 
@@ -164,25 +162,39 @@ pub fn predict(call: Call, message: Bytes) -> Outcome<Vec<u8>> {
     Ok(PredictResponse { outputs, model_spec }.encode_to_vec())
 }
 
-fn feature_values(feature: Feature) -> Option<Value> {
-    let (mut texts, mut floats, mut integers) = (Vec::new(), Vec::new(), Vec::new());
-    let text =
-        |bytes| str::from_utf8(bytes).map_or_else(|_| json!({"b64": STANDARD.encode(bytes)}), Value::from);
-    match feature.dtype {
-        DataType::String => feature.texts(|bytes| texts.push(text(bytes))).ok().map(|()| texts.into()),
-        DataType::Float => feature.floats(&mut floats).ok().map(|()| floats.into()),
-        _ => feature.integers(&mut integers).ok().map(|()| integers.into()),
-    }
+fn feature_json(feature: Feature) -> Option<Vec<u8>> {
+    let values = match feature.dtype {
+        DataType::String => {
+            let mut texts = Vec::new();
+            feature.texts(|bytes| texts.push(Text::new(bytes))).ok()?;
+            Tensor::vector(texts)
+        }
+        DataType::Float => {
+            let mut floats: Vec<f32> = Vec::new();
+            feature.floats(&mut floats).ok()?;
+            Tensor::vector(floats.into_iter().map(f64::from).collect())
+        }
+        _ => {
+            let mut integers: Vec<i64> = Vec::new();
+            feature.integers(&mut integers).ok()?;
+            Tensor::vector(integers)
+        }
+    };
+    let mut json = Vec::new();
+    write_tensor(&mut json, &values, false);
+    Some(json)
 }
 
-fn features(serialized: &[u8]) -> Option<Map<String, Value>> {
+fn features(serialized: &[u8]) -> Option<Features<'static>> {
     let mut all = Vec::new();
     example::read(serialized, |name, feature| {
         all.extend(feature.filter(|feature| !feature.is_empty()).map(|feature| (name, feature)))
     })
     .ok()?;
     all.into_iter()
-        .map(|(name, feature)| Some((String::from_utf8_lossy(name).into_owned(), feature_values(feature)?)))
+        .map(|(name, feature)| {
+            Some((String::from_utf8_lossy(name).into_owned(), feature_json(feature)?.into()))
+        })
         .collect()
 }
 

@@ -8,11 +8,11 @@ use estimo_error::quoted;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 use crate::fault::{Api, Fault, Outcome};
-use crate::inference::{Call, Columns, Method, by_output, write_list, write_object};
+use crate::inference::{Call, Columns, Features, Method, by_output, write_list, write_object};
 use crate::lines::each_line;
 use crate::version::Engine;
 
@@ -27,7 +27,14 @@ struct Request<'a> {
     instances: Option<List<'a>>,
     inputs: Option<&'a RawValue>,
     examples: Option<List<'a>>,
-    context: Option<Map<String, Value>>,
+    #[serde(borrow)]
+    context: Option<Members<'a>>,
+}
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+fn as_features(members: Members<'_>) -> Features<'_> {
+    members.into_iter().map(|(name, json)| (name, json.get().as_bytes().into())).collect()
 }
 
 /// The JSON of each item.
@@ -129,7 +136,7 @@ pub fn answer(call: Call, api: Api, method: Option<Method>, body: &[u8]) -> Outc
             "the request has no `instances`; send {\"instances\": [...]}, or columns in `inputs`",
         )),
         (Some(method), _, _, Some(List(examples))) => {
-            by_examples(call, method, signature, &request.context.unwrap_or_default(), &examples)
+            by_examples(call, method, signature, &as_features(request.context.unwrap_or_default()), &examples)
         }
         (Some(_), ..) => Err(Fault::bad("the request has no `examples`; send {\"examples\": [{...}]}")),
     }
@@ -179,17 +186,18 @@ fn by_examples(
     call: Call,
     method: Method,
     signature: &str,
-    context: &Map<String, Value>,
+    context: &Features,
     examples: &[&[u8]],
 ) -> Outcome<Vec<u8>> {
     call.limits.check_instances(examples.len())?;
-    let features = |(text, number): (&&[u8], u64)| {
-        serde_json::from_slice(text).map_err(|_| {
+    let mut parsed = Vec::with_capacity(examples.len());
+    for (text, number) in examples.iter().zip(1..) {
+        let members = serde_json::from_slice(text).map_err(|_| {
             Fault::bad(format!("the request, instance {number}: an example must be an object of features"))
-        })
-    };
-    let examples: Vec<_> = examples.iter().zip(1..).map(features).try_collect()?;
-    let scores = call.scores(method, &call.signature_for(method, signature)?, context, &examples)?;
+        })?;
+        parsed.push(as_features(members));
+    }
+    let scores = call.scores(method, &call.signature_for(method, signature)?, context, &parsed)?;
     Ok(wrapped("results", |out| match method {
         Method::Classify => write_list(out, scores.iter().map(|classes| pairs(classes))),
         Method::Regress => write_list(out, scores.iter().flatten().map(|&(_, value)| number(value))),

@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub use batch::Batch;
-pub use estimo_data::{CHUNK_ROWS, with_plain_numbers};
 use estimo_data::{Schema, Slips, Spelling, parse_instances};
+pub use estimo_data::{folded_name, with_plain_numbers};
 use estimo_error::{Error, Result, offer, quoted};
 use estimo_formats::proto::SignatureDef;
 use estimo_graph::{Batching, Signature, Tensor, Vocabulary};
@@ -27,7 +27,7 @@ pub use versions::{Stamp, copy_model, stamp, versions};
 
 use crate::imported::{Imported, is_serialized};
 use crate::own::{Key, Own};
-use crate::predict::Answered;
+use crate::predict::{Answered, plain_json};
 use crate::{Context, FieldInfo, Inspection, Predictor};
 
 /// Each signature has its own copy of the weights. With more floats than this, the others load at their first request.
@@ -64,7 +64,7 @@ struct Fused {
 
 impl Servable {
     pub fn load(context: &Context, path: &Path) -> Result<Self> {
-        let about = crate::inspect(&Context::default(), path)?;
+        let about = crate::inspect::model_alone(&Context::default(), path)?;
         let default = about.default_signature.clone().unwrap_or_else(|| "serving_default".to_owned());
         // An export with several signatures and no default can still be asked by name.
         let first = about
@@ -214,6 +214,7 @@ impl Entry {
             _ => {
                 let parse = |(text, number): (&&[u8], u64)| {
                     serde_json::from_slice(text)
+                        .or_else(|_| serde_json::from_slice(&plain_json(text)))
                         .map_err(|cause| Error::data(format!("the request, instance {number}: {cause}")))
                 };
                 let values = instances.iter().zip(first..).map(parse).collect::<Result<Vec<Value>>>()?;
