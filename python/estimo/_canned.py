@@ -315,6 +315,8 @@ class Translator(Estimator):
         return True
 
     def _spec(self, rows: Rows, steps: int | None) -> dict[str, Any] | None:
+        if rows.label != "target":
+            raise ValueError(f"a translator's label is the field 'target', not {rows.label!r}")
         if not self._model and self._about():
             return None
         rows.read_ahead(ROWS_TO_LEARN_FROM)

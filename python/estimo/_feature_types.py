@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 from ._tables import Kind
 
@@ -16,17 +16,26 @@ class Retyped(BaseException):
     """Ends a trace whose features have turned out to need other types. A model_fn's own `except` must let it pass."""
 
 
+@dataclass(frozen=True)
+class Wish:
+    """How a column reads a feature."""
+
+    dtype: str
+    # Of a numeric column: its count of values in a row.
+    width: int | None = None
+
+
 class FeatureTypes:
     def __init__(self, found: Mapping[str, Kind], *, are_spelled: bool) -> None:
         """`are_spelled` is for files, in which digits may be words."""
         self.found = dict(found)
         self._are_spelled = are_spelled
-        self._wishes: defaultdict[str, set[str]] = defaultdict(set)
+        self._wishes: defaultdict[str, list[Wish]] = defaultdict(list)
         self._listens = True
 
     def _dtype(self, name: str) -> str:
         found = self.found[name].dtype
-        wishes = self._wishes[name]
+        wishes = {wish.dtype for wish in self._wishes[name]}
         if "string" in wishes:
             return "string"
         if "int64" in wishes:
@@ -37,17 +46,27 @@ class FeatureTypes:
             return "string" if are_words else "int64"
         return "float32" if wishes else found
 
-    def kinds(self) -> dict[str, Kind]:
-        return {name: replace(kind, dtype=self._dtype(name)) for name, kind in self.found.items()}
+    def _shape(self, name: str) -> tuple[int | None, ...]:
+        """Lists in a file, or with gaps among them, do not show that their length is fixed."""
+        found = self.found[name].shape
+        width = next((wish.width for wish in self._wishes[name] if wish.width), None)
+        if width and (found == (None,) or found == () and width > 1):
+            return (width,)
+        return found
 
-    def ask_for(self, wishes: list[tuple[str, str]]) -> None:
-        """Takes features' names, each with the type that a column reads it as."""
+    def kinds(self) -> dict[str, Kind]:
+        return {name: Kind(self._dtype(name), self._shape(name)) for name in self.found}
+
+    def ask_for(self, wishes: Iterable[tuple[str, Wish]]) -> None:
+        """Each is for the feature that it names."""
+        if not self._listens:
+            return
         before = self.kinds()
-        for name, dtype in wishes if self._listens else ():
-            self._wishes[name].add(dtype)
+        for name, wish in wishes:
+            if wish not in self._wishes[name]:
+                self._wishes[name].append(wish)
         if self.kinds() != before:
             raise Retyped
 
     def keep_as_found(self) -> None:
-        self._wishes.clear()
         self._listens = False

@@ -69,15 +69,30 @@ class _Guard:
 
 
 _GUARDS: list[_Guard] = []
+# By thread: its mask of signals from before the fork that it is in.
+_MASKS: dict[int, set[int | signal.Signals]] = {}
 
 
-def _forget_in_child() -> None:
-    """A worker that an input forks must die on SIGTERM as usual, and must not wake its parent's watcher."""
+def _hold_signals() -> None:
+    """Until a forked child has dropped the guard, a signal to it would wake its parent's watcher."""
+    if _GUARDS:
+        _MASKS[threading.get_ident()] = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+
+
+def _release_signals() -> None:
+    mask = _MASKS.pop(threading.get_ident(), None)
+    if mask is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _drop_guards() -> None:
+    """A worker that an input forks must die on SIGTERM as usual."""
     while _GUARDS:
         _GUARDS.pop().restore()
+    _release_signals()
 
 
-os.register_at_fork(after_in_child=_forget_in_child)
+os.register_at_fork(before=_hold_signals, after_in_parent=_release_signals, after_in_child=_drop_guards)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ._arguments import whole, whole_or_none
-from ._feature_types import ANY_CATEGORY
+from ._feature_types import ANY_CATEGORY, Wish
 from ._graph import Tensor, call, current, dtype_name
 from ._scopes import layer
 from ._tables import Kind, to_json
@@ -210,19 +210,19 @@ class ColumnSet:
         return [self.add(column) for column in sorted(columns or (), key=lambda column: getattr(column, "name", ""))]
 
 
-def _wishes(definition: Mapping[str, Any], features: Mapping[str, Tensor]) -> list[tuple[str, str]]:
-    """The feature that a column reads itself, if any, with the type that it reads."""
+def _wish(definition: Mapping[str, Any], features: Mapping[str, Tensor]) -> tuple[str, Wish] | None:
+    """The feature that a column reads itself, if any, and how."""
     if definition["type"] == "weighted":
-        return [(definition["weights"], "float32")]
+        return definition["weights"], Wish("float32")
     if definition["type"] not in ("numeric", "bucketized", "identity", "hash", "vocabulary"):
-        return []
+        return None
     key = definition["source"]
     has_one_cell = key in features.keys() and len(features[key].shape) == 1
     if "date_part" in definition or "split" in definition and has_one_cell:
-        return [(key, "string")]
+        return key, Wish("string")
     if definition["type"] in ("numeric", "bucketized"):
-        return [(key, "float32")]
-    return [(key, definition.get("dtype", "string" if _are_texts(definition.get("values")) else ANY_CATEGORY))]
+        return key, Wish("float32", int(np.prod(definition.get("shape", 1))))
+    return key, Wish(definition.get("dtype", "string" if _are_texts(definition.get("values")) else ANY_CATEGORY))
 
 
 def _state_types(features: Mapping[str, Tensor], feature_columns: Sequence[FeatureColumn]) -> None:
@@ -231,9 +231,9 @@ def _state_types(features: Mapping[str, Tensor], feature_columns: Sequence[Featu
     stated = ColumnSet({})
     stated.add_all(feature_columns)
     names = {key: trace.feature_names.get(tensor.handle) for key, tensor in features.items()}
-    wishes = [wish for definition in stated.definitions.values() for wish in _wishes(definition, features)]
+    wishes = filter(None, (_wish(definition, features) for definition in stated.definitions.values()))
     if trace.feature_types:
-        trace.feature_types.ask_for([(name, dtype) for key, dtype in wishes if (name := names.get(key))])
+        trace.feature_types.ask_for((name, wish) for key, wish in wishes if (name := names.get(key)))
 
 
 def _layer(
