@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use estimo_error::{Error, Result, is_url, resolved};
 use serde::Deserialize;
 
+use crate::bucket::is_google_set_up;
 use crate::host::{locked, notify};
 use crate::{Storage, disk, resolve};
 
@@ -81,6 +82,26 @@ impl Storage {
         Ok(located)
     }
 
+    /// Whether a bucket that the platform does not hold has objects in Cloud Storage. That is asked only if an account
+    /// or an emulator is set up, since a platform's user needs neither.
+    pub fn is_only_in_cloud_storage(&self, bucket: &str) -> Result<bool> {
+        if self.meaning(bucket.as_ref())?.root.is_some() || !is_google_set_up() {
+            return Ok(false);
+        }
+        let has_objects = || match self.object(Path::new(&format!("gs://{bucket}")))? {
+            Some(root) => root.hastily().has_any_below(),
+            None => Ok(false),
+        };
+        // Short names such as `out` are taken there by strangers, who refuse us.
+        has_objects().or_else(|cause: Error| {
+            notify(&format!(
+                "gs://{bucket} is taken for a new bucket of the platform's: {}",
+                cause.message()
+            ));
+            Ok(false)
+        })
+    }
+
     fn meaning(&self, bucket: &OsStr) -> Result<Meaning> {
         let mut known = locked(&self.platform_buckets.0);
         if let Some(meaning) = known.get(bucket) {
@@ -94,13 +115,13 @@ impl Storage {
             None => {
                 let folder = shared.join("buckets").join(bucket);
                 let is_held = match self.object(&folder)? {
-                    Some(object) => !object.entries()?.is_empty(),
+                    Some(object) => object.has_any_below()?,
                     None => disk::about(&folder)?.is_some_and(|about| about.is_dir()),
                 };
                 if is_held { Some(folder) } else { None }
             }
         };
-        if let Some(root) = &root {
+        if let Some(root) = root.as_ref().filter(|root| !is_url(root)) {
             notify(&format!("gs://{} is the platform's bucket, in {}", bucket.display(), root.display()));
         }
         let targets = settings.buckets.into_values().chain([shared]).filter(|place| is_url(place)).collect();

@@ -1,7 +1,6 @@
 //! The connection to a bucket: its endpoint, its region and its retries.
 
 use std::env::var;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKe
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig, StaticCredentialProvider};
 
 use super::Store;
+use super::credentials::{Cached, aws, google, is_true, variable};
 use super::transport::{Service, describe};
 use crate::host::locked;
 
@@ -48,26 +48,19 @@ fn wrong_setting(cause: object_store::Error) -> Error {
     Error::new(ErrorKind::Io, describe(&cause))
 }
 
+/// `object_store` panics at the first request to an endpoint that is no URL.
+fn checked_url(endpoint: String) -> Result<String> {
+    let is_url = reqwest::Url::parse(&endpoint).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
+    if !is_url || endpoint.contains(char::is_whitespace) {
+        return Err(Error::spec(format!("the endpoint {} is no http:// or https:// URL", quoted(&endpoint))));
+    }
+    Ok(endpoint)
+}
+
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than what has")]
 fn choose_ciphers() {
     // It fails if the host program has chosen some, which are as good.
     let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
-/// A setting of the profile in `~/.aws/credentials` or `~/.aws/config`.
-fn profile_setting(name: &str) -> Option<String> {
-    let profile = var("AWS_PROFILE").unwrap_or_else(|_| "default".to_owned());
-    [("AWS_SHARED_CREDENTIALS_FILE", "credentials"), ("AWS_CONFIG_FILE", "config")].iter().find_map(
-        |(moved, file)| {
-            let path = var(moved)
-                .ok()
-                .map(PathBuf::from)
-                .or_else(|| Some(std::env::home_dir()?.join(".aws").join(file)));
-            let settings = ini::Ini::load_from_file_noescape(path?).ok()?;
-            let sections = [profile.clone(), format!("profile {profile}")];
-            sections.into_iter().find_map(|section| settings.get_from(Some(section), name).map(str::to_owned))
-        },
-    )
 }
 
 impl Connection {
@@ -78,23 +71,18 @@ impl Connection {
             .with_bucket_name(bucket)
             .with_retry(retries(retry_period))
             .with_http_connector(Service::S3);
-        let has_keys = builder.get_config_value(&S3::AccessKeyId).is_some();
-        let settings = [
-            (S3::Region, "region"),
-            (S3::Endpoint, "endpoint_url"),
-            (S3::AccessKeyId, "aws_access_key_id"),
-            (S3::SecretAccessKey, "aws_secret_access_key"),
-            (S3::Token, "aws_session_token"),
-        ];
-        // Credentials all come from one place.
-        for (key, name) in settings.into_iter().take(if has_keys { 2 } else { 5 }) {
-            if let Some(value) = builder.get_config_value(&key).or_else(|| profile_setting(name)) {
-                builder = builder.with_config(key, value);
+        let settings = aws::Settings::read()?;
+        builder = builder.with_region(settings.region()?);
+        let endpoint = settings.endpoint("s3").or(builder.get_config_value(&S3::Endpoint));
+        if let Some(endpoint) = endpoint {
+            if endpoint.starts_with("http://") {
+                builder = builder.with_allow_http(true);
             }
+            builder = builder.with_config(S3::S3Endpoint, checked_url(endpoint)?);
         }
-        let endpoint = builder.get_config_value(&S3::S3Endpoint).or(builder.get_config_value(&S3::Endpoint));
-        if endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")) {
-            builder = builder.with_allow_http(true);
+        // A public bucket needs none.
+        if !is_true("AWS_SKIP_SIGNATURE") {
+            builder = builder.with_credentials(Cached::provider(aws::source(&settings)?, retry_period)?);
         }
         let timeout = var("AWS_TIMEOUT").unwrap_or_else(|_| TIMEOUT.to_owned());
 
@@ -112,17 +100,28 @@ impl Connection {
             .with_retry(retries(retry_period))
             .with_config(Google::Client(ClientConfigKey::Timeout), timeout)
             .with_http_connector(Service::Google);
-        if let Ok(host) = var("STORAGE_EMULATOR_HOST") {
+        if let Some(host) = variable("STORAGE_EMULATOR_HOST") {
             let url = if host.contains("://") { host } else { format!("http://{host}") };
             builder = builder
                 .with_http_connector(Service::GoogleEmulator)
-                .with_config(Google::BaseUrl, url.trim_end_matches('/'))
+                .with_config(Google::BaseUrl, checked_url(url)?.trim_end_matches('/'))
                 .with_config(Google::Client(ClientConfigKey::AllowHttp), "true")
                 .with_config(Google::SkipSignature, "true")
                 // Some requests ask for credentials even so, and would look for a cloud machine's.
                 .with_credentials(Arc::new(StaticCredentialProvider::new(GcpCredential {
                     bearer: String::new(),
                 })));
+        } else {
+            if variable("GOOGLE_BASE_URL")
+                .map(checked_url)
+                .transpose()?
+                .is_some_and(|url| url.starts_with("http://"))
+            {
+                builder = builder.with_config(Google::Client(ClientConfigKey::AllowHttp), "true");
+            }
+            if let Some(source) = google::source()? {
+                builder = builder.with_credentials(Cached::provider(source, retry_period)?);
+            }
         }
         let store = Arc::new(builder.build().map_err(wrong_setting)?);
         Ok(Self { store: Mutex::new(store), s3: None, retry_period })

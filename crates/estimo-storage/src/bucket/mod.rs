@@ -1,6 +1,7 @@
 //! `s3://` and `gs://` paths. A folder there is the objects whose keys start with its name.
 
 mod connect;
+mod credentials;
 mod download;
 mod lease;
 mod region;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use connect::Connection;
+pub use credentials::google::is_set_up as is_google_set_up;
 pub use download::Download;
 use estimo_error::{Error, Result, is_url};
 use futures_util::{StreamExt, TryStreamExt};
@@ -158,6 +160,12 @@ impl Object {
         Ok(below
             .filter_map(|(key, is_folder)| Some(Entry { name: key.filename()?.into(), is_folder }))
             .collect())
+    }
+
+    /// It reads only the first page of a listing.
+    pub fn has_any_below(&self) -> Result<bool> {
+        let first = |store: Store, key| async move { found(store.list(Some(&key)).try_next().await) };
+        Ok(self.call(Action::List, first)?.flatten().is_some())
     }
 
     pub fn put(&self, bytes: Vec<u8>) -> Result<()> {

@@ -113,6 +113,7 @@ pub enum Service {
     Google,
     /// Often an S3 server, which has no generations.
     GoogleEmulator,
+    Credentials,
 }
 
 impl HttpConnector for Service {
@@ -147,14 +148,18 @@ impl HttpService for Transport {
         let mut response = match self.client.execute(request).await {
             Ok(response) => response,
             Err(cause) => {
+                let mut text = format!("no answer from {host}: {}", describe(&cause));
                 let worth_retrying = if locked(&ANSWERED).contains(&host) {
                     Duration::MAX
-                } else if METADATA_PATHS.iter().any(|start| uri.path().starts_with(start)) {
+                } else if self.service == Service::Credentials
+                    && METADATA_PATHS.iter().any(|start| uri.path().starts_with(start))
+                {
+                    text = format!("no credentials are set, and this machine offers none: {text}");
                     FIRST_CONTACT_WITH_METADATA
                 } else {
                     FIRST_CONTACT
                 };
-                watch.fail(format!("no answer from {host}: {}", describe(&cause)), tried_at, worth_retrying);
+                watch.fail(text, tried_at, worth_retrying);
                 return Err(repeatable(cause));
             }
         };

@@ -1,0 +1,103 @@
+//! Assuming a role, through AWS's Security Token Service.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use estimo_error::Result;
+use object_store::aws::{AwsAuthorizer, AwsCredential};
+use serde::Deserialize;
+
+use super::{AwsSource, Keys, Section, Settings};
+use crate::bucket::credentials::http::Request;
+use crate::bucket::credentials::{Expiring, Http, Source, read_text, refusal};
+use crate::bucket::transport::describe;
+
+/// What entitles the caller to the role.
+pub enum Proof {
+    Credentials(AwsSource),
+    /// A file with a token, which its issuer keeps replacing.
+    WebIdentity(PathBuf),
+}
+
+pub struct Role {
+    arn: String,
+    session_name: String,
+    external_id: Option<String>,
+    duration_seconds: Option<String>,
+    proof: Proof,
+    endpoint: String,
+    region: String,
+}
+
+#[derive(Deserialize)]
+struct Response {
+    #[serde(rename = "AssumeRoleResult", alias = "AssumeRoleWithWebIdentityResult")]
+    assumed: Assumed,
+}
+
+#[derive(Deserialize)]
+struct Assumed {
+    #[serde(rename = "Credentials")]
+    keys: Keys,
+}
+
+impl Role {
+    pub fn new(settings: &Settings, arn: String, session_name: Option<String>, proof: Proof) -> Result<Self> {
+        let region = settings.region()?;
+        Ok(Self {
+            arn,
+            session_name: session_name.unwrap_or_else(|| "estimo".to_owned()),
+            external_id: None,
+            duration_seconds: None,
+            proof,
+            endpoint: settings.endpoint_in(&region, "sts", "sts"),
+            region,
+        })
+    }
+
+    pub fn of_profile(settings: &Settings, profile: &Section, proof: Proof) -> Result<Self> {
+        Ok(Self {
+            external_id: profile.owned("external_id"),
+            duration_seconds: profile.owned("duration_seconds"),
+            ..Self::new(settings, profile.required("role_arn")?, profile.owned("role_session_name"), proof)?
+        })
+    }
+
+    async fn request(&self, http: &Http) -> Result<Request> {
+        let mut fields = vec![
+            ("Version", "2011-06-15"),
+            ("RoleArn", &*self.arn),
+            ("RoleSessionName", &*self.session_name),
+        ];
+        fields.extend(self.duration_seconds.as_deref().map(|seconds| ("DurationSeconds", seconds)));
+        match &self.proof {
+            Proof::WebIdentity(file) => {
+                let token = read_text(file)?;
+                fields.extend([("Action", "AssumeRoleWithWebIdentity"), ("WebIdentityToken", token.trim())]);
+                Request::form(&self.endpoint, &fields)
+            }
+            Proof::Credentials(source) => {
+                fields.push(("Action", "AssumeRole"));
+                fields.extend(self.external_id.as_deref().map(|id| ("ExternalId", id)));
+                let mut request = Request::form(&self.endpoint, &fields)?;
+                let credential = source.fetch(http).await?.credential;
+                let signed =
+                    AwsAuthorizer::new(&credential, "sts", &self.region).try_authorize(&mut request.0, None);
+                signed.map_err(|cause| refusal(describe(&cause)))?;
+                Ok(request)
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Source<AwsCredential> for Role {
+    async fn fetch(&self, http: &Http) -> Result<Expiring<AwsCredential>> {
+        let request = self.request(http).await?;
+        let place = format!("cannot assume the role {}", self.arn);
+        let answer = http.text(request).await.map_err(|cause| cause.at(&place))?;
+        let response: Response = quick_xml::de::from_str(&answer)
+            .map_err(|cause| refusal(format!("{place}: the answer is not as expected: {cause}")))?;
+        response.assumed.keys.expiring()
+    }
+}
