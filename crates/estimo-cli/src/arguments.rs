@@ -48,21 +48,6 @@ pub enum Command {
     Local(Local),
 }
 
-impl Command {
-    /// The trained models that it reads.
-    pub fn models(&mut self) -> Vec<&mut PathBuf> {
-        match self {
-            Self::Evaluate(Evaluate { model, .. })
-            | Self::Predict(Predict { model: Some(model), .. })
-            | Self::Export(Export { model, .. })
-            | Self::Inspect(Inspect { path: model, .. }) => vec![model],
-            Self::Local(Local::Predict(local)) => vec![&mut local.model_dir],
-            Self::Serve(serve) => serve.models.iter_mut().chain(&mut serve.model_base_path).collect(),
-            _ => Vec::new(),
-        }
-    }
-}
-
 #[derive(Subcommand)]
 pub enum Local {
     /// As `predict`, with gcloud's flags

@@ -17,12 +17,13 @@ use crate::status::Status;
 use crate::{platform, text};
 
 pub fn run(
-    mut command: Command,
+    command: Command,
     own_command: &[std::ffi::OsString],
     status: &Status,
     out: &mut dyn Write,
 ) -> Result<()> {
-    command.models().into_iter().for_each(|path| platform::find_model(path, status));
+    let listener = status.clone();
+    estimo_storage::on_notice(move |text| listener.say(text));
     match command {
         Command::Init(arguments) => init(arguments, status, out),
         Command::Inspect(Inspect { path, rows: Some(rows), input_files, json }) => {

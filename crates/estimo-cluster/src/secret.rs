@@ -36,6 +36,7 @@ pub fn post(storage: &Storage, layout: &Layout, job_dir: &Path) -> Result<(Strin
     if let Some(secret) = given() {
         return Ok((secret, None));
     }
+    let job_dir = &storage.locate(job_dir)?;
     let (secret, path) = (format!("{:016x}{:016x}", random()?, random()?), path(layout, job_dir));
     let posted = Posted(storage.clone(), path.clone(), !job_dir.exists());
     if is_url(&path) {

@@ -1,11 +1,11 @@
 //! What `gs://` means on a platform: a folder in its state, or a place that its settings name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use estimo_error::{Error, Result, is_url, quoted};
-use estimo_storage::{Storage, Version};
+use estimo_storage::Storage;
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
@@ -35,12 +35,23 @@ pub fn is_hollow(folder: &Path) -> bool {
 }
 
 impl Buckets {
-    fn root(&self, bucket: &str) -> PathBuf {
+    pub(crate) fn root(&self, bucket: &str) -> PathBuf {
         self.mapped.get(bucket).cloned().unwrap_or_else(|| self.folder.join(bucket))
     }
 
     pub fn has_real_store(&self) -> bool {
         self.mapped.values().chain([&self.folder]).any(|root| is_url(root))
+    }
+
+    /// Maps each bucket that `text` names to Cloud Storage, if it is only there. Any other is, or will be, a folder.
+    pub fn adopt_real(&mut self, storage: &Storage, text: &str) -> Result<()> {
+        let names: BTreeSet<String> = URL.captures_iter(text).map(|found| found[1].to_owned()).collect();
+        for name in names {
+            if !self.mapped.contains_key(&name) && storage.is_only_in_cloud_storage(&name)? {
+                self.mapped.insert(name.clone(), format!("gs://{name}").into());
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a name that could lead out of its bucket.
@@ -106,81 +117,25 @@ impl Buckets {
         let (mut names, mut waiting) =
             (Vec::new(), vec![prefix[..prefix.rfind('/').map_or(0, |at| at + 1)].to_owned()]);
         while let Some(folder) = waiting.pop() {
-            let (path, is_shown) = (self.path(bucket, &folder)?, |name: &String| {
-                name.starts_with(prefix) && !estimo_storage::is_partial(name)
-            });
-            let files = storage.list_files(&path)?;
-            for own in storage.list(&path)? {
-                match format!("{folder}{own}") {
-                    name if !is_shown(&name) || self.path(bucket, &name).is_err() => {}
-                    name if files.binary_search(&own).is_ok() => names.push(name),
-                    name if !is_deep => names.extend((!is_hollow(&path.join(&own))).then(|| name + "/")),
-                    name => waiting.extend((name.matches('/').count() < DEEPEST).then(|| name + "/")),
+            let path = self.path(bucket, &folder)?;
+            for (own, is_folder) in storage.entries(&path)? {
+                let name = format!("{folder}{own}");
+                if !name.starts_with(prefix)
+                    || estimo_storage::is_partial(&name)
+                    || self.path(bucket, &name).is_err()
+                {
+                    continue;
+                }
+                if !is_folder {
+                    names.push(name);
+                } else if is_deep && name.matches('/').count() < DEEPEST {
+                    waiting.push(name + "/");
+                } else if !is_deep && !is_hollow(&path.join(&own)) {
+                    names.push(name + "/");
                 }
             }
         }
         names.sort();
         Ok(names)
-    }
-}
-
-/// Local copies of what a trainer's arguments name in real stores, which few trainers can open themselves.
-pub struct Mirror {
-    real: Buckets,
-    pub local: Buckets,
-    /// Each file as it was when it was last copied, either way.
-    copied: BTreeMap<PathBuf, Option<Version>>,
-    storage: Storage,
-}
-
-impl Mirror {
-    pub fn new(real: &Buckets, folder: PathBuf) -> Self {
-        Self {
-            real: real.clone(),
-            local: Buckets { folder, mapped: BTreeMap::new() },
-            copied: BTreeMap::new(),
-            storage: Storage::default(),
-        }
-    }
-
-    fn version(&self, path: &Path) -> Option<Version> {
-        self.storage.open(path).ok()?.version()
-    }
-
-    pub fn fetch(&mut self, argument: &str) -> Result<()> {
-        for (bucket, name) in argument.match_indices("gs://").filter_map(|(at, _)| split_url(&argument[at..]))
-        {
-            let (bucket, prefix) = (
-                bucket.split([',', ' ']).next().unwrap_or(bucket),
-                name.split([',', '*', '?', '[', '{', '@']).next().unwrap_or(name),
-            );
-            if !is_url(&self.real.root(bucket)) {
-                continue;
-            }
-            for name in self.real.list(&self.storage, bucket, prefix, true)? {
-                let copy_path = self.local.path(bucket, &name)?;
-                // An earlier attempt's file is the newer.
-                if !copy_path.exists() {
-                    self.storage.copy(&self.real.path(bucket, &name)?, &copy_path)?;
-                    self.copied.insert(copy_path.clone(), self.version(&copy_path));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Uploads what is new. The files that make a checkpoint or an export visible go last.
-    pub fn send_back(&mut self) -> Result<()> {
-        for bucket in self.storage.list(&self.local.folder)? {
-            let mut names = self.local.list(&self.storage, &bucket, "", true)?;
-            names.sort_by_key(|name| name.ends_with("checkpoint") || name.ends_with("saved_model.pb"));
-            for name in names {
-                let path = self.local.path(&bucket, &name)?;
-                if self.copied.get(&path) != Some(&self.version(&path)) {
-                    self.storage.copy(&path, &self.real.path(&bucket, &name)?)?;
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -7,12 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use estimo_error::{Error, ErrorKind, Result};
-use estimo_storage::Storage;
 use itertools::Itertools;
 
-use crate::buckets::Mirror;
 use crate::diagnosis::{Diagnosis, Evidence, Memory, explain, explain_stall};
 use crate::machine::{Capacity, Machine};
+use crate::mirror::Mirror;
 use crate::output::Output;
 use crate::prepare::{Prepared, Preparer};
 use crate::site::{Ending, Errand, Exit, Handle, Launch, Place, Question, Site, Usage};
@@ -53,8 +52,8 @@ impl Site for Local {
         prepared.gpus = std::env::var("CUDA_VISIBLE_DEVICES").ok();
         prepared.cores = self.cores;
         if prepared.python.is_some() {
-            let mirror = self.mirror.insert(Mirror::new(&order.buckets, self.scratch.join("buckets")));
-            order.args.iter().chain(&order.job_dir).try_for_each(|argument| mirror.fetch(argument))?;
+            let mirror = self.mirror.insert(Mirror::new(&order.buckets, &self.scratch));
+            mirror.fill(order.args.iter().chain(&order.job_dir))?;
             prepared.mirror = Some(mirror.local.folder.clone());
         }
         self.prepared = prepared.into();
@@ -150,10 +149,6 @@ impl Site for Local {
     }
 
     fn finish(&mut self) -> Result<()> {
-        let Some(mut mirror) = self.mirror.take() else { return Ok(()) };
-        let sent = mirror.send_back().map_err(|cause| {
-            cause.at(format!("the job's results are only in {}", mirror.local.folder.display()))
-        });
-        sent.map(|()| drop(Storage::default().remove(&mirror.local.folder)))
+        self.mirror.take().map_or(Ok(()), Mirror::deliver)
     }
 }

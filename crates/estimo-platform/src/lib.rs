@@ -30,9 +30,10 @@ use estimo_jobs::ray::Resources;
 use estimo_serve::embedded::Predictions;
 use estimo_serve::{Limits, Log};
 use estimo_storage::Storage;
+pub use estimo_storage::default_state_folder;
 pub use input::{read_config, read_version_config};
 pub use protections::refuse_protection;
-pub use settings::{Settings, default_buckets, default_state_folder};
+pub use settings::Settings;
 use store::Store;
 
 const URL_FILE: &str = "url";

@@ -41,16 +41,6 @@ pub struct Settings {
     pub ray: Option<Ray>,
 }
 
-pub fn default_state_folder() -> PathBuf {
-    let usual = || {
-        std::env::var_os("XDG_STATE_HOME")
-            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".local/state"), PathBuf::from)
-    };
-    estimo_error::resolved(
-        &std::env::var_os("ESTIMO_STATE_DIR").map_or_else(|| usual().join("estimo"), PathBuf::from),
-    )
-}
-
 pub fn read_yaml<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     let read = serde_saphyr::from_slice::<Option<T>>(&Storage::default().read(path, LARGEST_YAML)?);
     read.map(Option::unwrap_or_default).map_err(|cause| Error::spec(cause.to_string()).at(path.display()))
@@ -92,12 +82,6 @@ impl Written {
             self.buckets.iter().map(|(name, place)| (name.clone(), resolve(folder, place))).collect();
         Buckets { folder: self.shared(state, folder).join("buckets"), mapped }
     }
-}
-
-/// Those of the default state folder.
-pub fn default_buckets() -> Result<Buckets> {
-    let state = default_state_folder();
-    Ok(Written::read(&state, None)?.0.buckets(&state, &state))
 }
 
 impl Settings {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use estimo::serving::{Servable, Stamp, stamp, versions};
 use estimo::{Context, Error, Result, Stop};
 use estimo_error::{is_url, quoted};
+use estimo_storage::Storage;
 
 use crate::catalog::Model;
 use crate::config::{ModelConfig, Models, Policy};
@@ -101,7 +102,10 @@ impl Watcher {
     /// load as well as a whole one. It is loaded again if they change.
     fn look(&self, name: &str, (number, path): &(u64, PathBuf), seen: &mut Seen, is_start: bool) {
         // In a bucket, each look at a file is a request.
-        if seen.loaded.is_some() && is_url(path) {
+        if seen.loaded.is_some()
+            && is_url(path)
+            && Storage::default().locate(path).is_ok_and(|place| is_url(&place))
+        {
             return;
         }
         let now = Some(stamp(&self.context, path));

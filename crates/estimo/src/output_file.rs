@@ -94,7 +94,9 @@ fn is_part_of_model(storage: &Storage, file: &Path) -> Result<bool> {
 
 fn check_replaceable(storage: &Storage, instances: &Instances, path: &Path) -> Result<()> {
     let refusal = |cause: &str| Error::io("write", path, cause).with_hint("give the output another name");
-    if is_among(path, &storage.expand(&instances.files)?) {
+    let inputs: Result<Vec<PathBuf>> =
+        storage.expand(&instances.files)?.iter().map(|file| storage.locate(file)).collect();
+    if is_among(&storage.locate(path)?, &inputs?) {
         return Err(refusal("it is one of the input files"));
     }
     if let Some(file) = storage.real_path(path)

@@ -4,15 +4,20 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
-use estimo::{Error, Result};
+use estimo::Result;
 use estimo_error::resolved;
 use estimo_jobs::source::Source;
-use estimo_jobs::{Order, Policy, Program, Replica, Role, Runtime, choose_runtime, unique_name};
+use estimo_jobs::{
+    Buckets, Order, Policy, Program, Replica, Role, Runtime, Scratch, choose_runtime, unique_name,
+};
 use estimo_platform::{Settings, default_state_folder};
+use estimo_storage::Storage;
 use serde_json::json;
 
 use crate::signals::stop_on_signal;
 use crate::status::Status;
+
+const LARGEST_SPEC: u64 = 512 << 20;
 
 #[derive(Args)]
 pub struct LocalTrain {
@@ -64,6 +69,17 @@ fn imports_paddle(folder: &Path, module: &str) -> bool {
 }
 
 impl LocalTrain {
+    /// A bucket that other commands find in Cloud Storage must not get a folder that hides it.
+    fn find_real_buckets(&self, buckets: &mut Buckets) -> Result<()> {
+        let storage = Storage::default();
+        let mut words = Vec::from_iter(self.args.iter().chain(&self.job_dir).cloned());
+        if let Some(spec) = &self.spec {
+            words.push(spec.to_string_lossy().into_owned());
+            words.push(String::from_utf8_lossy(&storage.read(spec, LARGEST_SPEC)?).into_owned());
+        }
+        buckets.adopt_real(&storage, &words.join(" "))
+    }
+
     fn program(&self, settings: &Settings, here: &Path) -> Result<Program> {
         let Some(module) = self.module_name.clone() else {
             let file = resolved(self.spec.as_deref().unwrap_or(here));
@@ -106,10 +122,9 @@ pub fn train_here(mut arguments: LocalTrain, own_command: &[OsString], status: &
             status.say("warning: a count of replicas is ignored without --distributed");
         }
     }
-    let (settings, here) = (
-        Settings::read(&default_state_folder(), None, None)?,
-        resolved(Path::new(".")).components().collect::<PathBuf>(),
-    );
+    let mut settings = Settings::read(&default_state_folder(), None, None)?;
+    arguments.find_real_buckets(&mut settings.buckets)?;
+    let here: PathBuf = resolved(Path::new(".")).components().collect();
     let program = arguments.program(&settings, &here)?;
     let is_paddle = matches!(&program, Program::Source { module, folder, runtime } if runtime.is_paddle() || imports_paddle(folder, module));
     let usual = if arguments.distributed { 2 } else { 0 };
@@ -149,9 +164,7 @@ pub fn train_here(mut arguments: LocalTrain, own_command: &[OsString], status: &
         trial: None,
         ray: None,
     };
-    let (scratch, stop) = (
-        tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?,
-        stop_on_signal(),
-    );
+    let scratch = Scratch::new()?;
+    let stop = stop_on_signal();
     estimo_jobs::run_here(&order, scratch.path(), own_command, &|| stop.is_requested())
 }

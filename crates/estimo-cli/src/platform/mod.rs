@@ -93,22 +93,6 @@ fn whole(path: &Path) -> String {
     resolved(path).to_string_lossy().into_owned()
 }
 
-/// A `gs://` model that the default state folder's buckets hold is read there. Any other is in the real store.
-pub fn find_model(path: &mut PathBuf, status: &Status) {
-    let held = |text: &str| {
-        // `serve` takes NAME=MODEL.
-        let (label, place) = text.split_at(text.find("=gs://").map_or(0, |at| at + 1));
-        let (bucket, name) = estimo_jobs::split_url(place).filter(|(_, name)| !name.is_empty())?;
-        let buckets = estimo_platform::default_buckets().ok()?;
-        let own = buckets.path(bucket, name).ok().filter(|own| own.exists())?;
-        status.say(&format!("{place} is the platform's, in {}", own.display()));
-        Some(PathBuf::from(OsString::from_iter([label.as_ref(), own.as_os_str()])))
-    };
-    if let Some(own) = path.to_str().and_then(held) {
-        *path = own;
-    }
-}
-
 pub fn run(arguments: Platform, own_command: &[OsString], status: &Status) -> Result<()> {
     let is_allowed_by_variable =
         std::env::var("ESTIMO_ALLOW_PLAIN_HTTP").is_ok_and(|value| value == "1" || value == "true");

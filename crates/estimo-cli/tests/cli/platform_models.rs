@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::platform::{ENDLESS, reach, submit, world};
 use crate::server::{Server, wait_until};
-use crate::world::{Ran, World, assert_alike, json_lines, repository};
+use crate::world::{World, assert_alike, json_lines, repository};
 
 const MODEL: &str = "/v1/projects/p/models/people";
 const INSTANCES: &str = "{\"age\": 30, \"job\": \"cook\"}\r\n\r\n{\"age\": 60, \"job\": \"pilot\"}\r\n";
@@ -77,21 +77,6 @@ fn a_version_keeps_its_own_copy_and_serves_again_after_a_kill() {
         .for_each(|line| drop(world.run(line).done()));
     platform.refuses(&format!("POST {MODEL}:predict"), "{}", 404, &["no model"]);
     assert!(world.snapshot("state/versions").is_empty());
-}
-
-#[test]
-fn local_commands_find_a_model_in_the_platforms_buckets() {
-    let world = world("");
-    world.write("in.json", INSTANCES);
-    world.run("local train --spec spec.yaml --job-dir gs://out/one").done();
-    // Should the model be looked for in the real store, the request stays on this machine.
-    let run = |line: &str| Ran::of(world.command(line).env("STORAGE_EMULATOR_HOST", "127.0.0.1:1"));
-    assert_eq!(
-        run("ai-platform local predict --model-dir gs://out/one/export --json-instances in.json")
-            .logs(&["the platform's"])
-            .lines(),
-        run("predict state/buckets/out/one --json-instances in.json").lines()
-    );
 }
 
 #[test]

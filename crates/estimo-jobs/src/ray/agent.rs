@@ -7,27 +7,32 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use estimo_error::{Error, Result, is_url};
+use estimo_error::{Error, ErrorKind, Result, is_url};
 use estimo_storage::Storage;
 
 use super::mail::{Command, Event, Mailbox, mailboxes, pause};
 use crate::local::Local;
 use crate::output::{Output, Sink, Stream};
 use crate::site::{Ending, Errand, Site};
-use crate::{JobFolder, Order, OwnCommand, Program};
+use crate::{JobFolder, Order, OwnCommand, Program, Scratch};
 
 /// A replica that prints faster than its lines can be passed on waits.
 const MOST_WAITING: usize = 4096;
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(400);
-const SENDING_TRIES: usize = 20;
+/// A shared folder can be away for a while, as an object store can.
+const SENDING_PERIOD: Duration = Duration::from_secs(150);
 
 /// Until the agent has said that it is gone.
 fn pass_on(events: &Receiver<Event>, mut outbox: Mailbox<Event>, pause: Duration) -> Result<()> {
     while let Ok(first) = events.recv() {
         let some = Vec::from_iter([first].into_iter().chain(events.try_iter().take(MOST_WAITING)));
-        (0..SENDING_TRIES)
-            .find_map(|_| outbox.send(&some).inspect_err(|_| std::thread::sleep(10 * pause)).ok())
-            .map_or_else(|| outbox.send(&some), Ok)?;
+        let started = Instant::now();
+        while let Err(cause) = outbox.send(&some) {
+            if started.elapsed() > SENDING_PERIOD || cause.kind() == ErrorKind::Interrupted {
+                return Err(cause);
+            }
+            std::thread::sleep(10 * pause);
+        }
         if some.iter().any(|event| matches!(event, Event::Gone)) {
             break;
         }
@@ -129,15 +134,15 @@ pub fn run_agent(
     let order = &JobFolder(exchange.to_owned())
         .order()
         .map_err(|cause| cause.with_hint("every node must be able to reach the platform's `shared` place"))?;
-    let scratch = tempfile::Builder::new()
-        .prefix("estimo-")
-        .tempdir()
-        .map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
-    let ((inbox, outbox), (events, said), pause) =
-        (mailboxes(&Storage::default(), exchange, replica), sync_channel(MOST_WAITING), pause(exchange));
+    let scratch = Scratch::new()?;
+    let is_orphan = Arc::<AtomicBool>::default();
+    // An orphan must end its processes, not wait for a store.
+    let storage = Storage::default().stop_on(Arc::clone(&is_orphan));
+    let (inbox, outbox) = mailboxes(&storage, exchange, replica);
+    let (events, said) = sync_channel(MOST_WAITING);
+    let pause = pause(exchange);
     let mut site = Local::new(&crate::unique_name(8)?, scratch.path().to_owned(), own_command);
     (site.host, site.cores) = (host.to_owned(), cores);
-    let is_orphan = Arc::<AtomicBool>::default();
     let mut agent =
         Agent { order, replica, site, inbox: inbox.into(), events, pause, is_orphan: Arc::clone(&is_orphan) };
     let is_cut_off = Arc::clone(&is_orphan);
@@ -159,13 +164,17 @@ pub fn run_agent(
 
     let outcome = agent.serve(scratch.path());
     agent.site.stop_all(*outcome.as_ref().unwrap_or(&Duration::ZERO));
-    // Nobody reads an orphan's letters, and its folder may have been removed.
-    let delivered = agent.site.finish();
+    let delivered = agent.site.finish().map_err(|cause| cause.at(format!("on the node {host}")));
+    // Nobody reads an orphan's letters, and its folder may have been removed. Ray's log gets this error.
     if agent.is_orphan.load(Ordering::Relaxed) {
-        return Err(Error::model("the agent has lost its Ray task, or the shared place"));
+        let loss = "the agent has lost its Ray task, or the shared place";
+        return Err(delivered.map_or_else(|cause| cause.at(loss), |()| Error::model(loss)));
     }
-    if let Err(Ending::Failed(diagnosis)) = outcome.and_then(|_| Ok(delivered?)) {
-        drop(agent.events.send(Event::Failed(*diagnosis)));
+    // The runner keeps the last, and where the results are matters most.
+    for ending in outcome.err().into_iter().chain(delivered.err().map(Ending::from)) {
+        if let Ending::Failed(diagnosis) = ending {
+            drop(agent.events.send(Event::Failed(*diagnosis)));
+        }
     }
     drop(agent.events.send(Event::Gone));
     sender.join().unwrap_or(Ok(()))

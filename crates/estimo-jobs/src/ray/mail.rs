@@ -87,7 +87,7 @@ impl<T: Serialize + DeserializeOwned> Mailbox<T> {
             };
             items.extend(more);
             self.next += 1;
-            let _ = self.storage.remove(&path);
+            let _ = self.storage.remove_file(&path);
         }
         items
     }

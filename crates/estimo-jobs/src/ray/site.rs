@@ -368,14 +368,19 @@ impl Site for RaySite {
             attempt.wait(&self.ray, 5 * BETWEEN_QUESTIONS, |_| false);
         }
         self.ray.stop(&attempt.id);
-        let mut started = attempt.agents.iter().filter(|agent| agent.output.is_some());
-        let cause = started.find_map(|agent| Some(&*agent.failure.as_ref()?.cause));
-        let cause = cause
-            .or((is_cut_short && attempt.uploads)
-                .then_some("a node was lost before it had uploaded its files"));
+        // Each replica has its own files, so each failure names a place of its own.
+        let started = attempt.agents.iter().filter(|agent| agent.output.is_some());
+        let mut causes = started.filter_map(|agent| Some(&*agent.failure.as_ref()?.cause)).collect_vec();
+        if is_cut_short && attempt.uploads {
+            causes.push("a node was lost before it had uploaded its files");
+        }
         let mut undelivered = self.undelivered.lock().unwrap_or_else(PoisonError::into_inner);
-        undelivered.remove(&self.name);
-        undelivered.extend(cause.map(|cause| (self.name.clone(), Error::model(cause))));
+        if let Some(earlier) = undelivered.remove(&self.name) {
+            say(&attempt.sink, "WARNING", &format!("in an earlier attempt: {earlier}"));
+        }
+        if !causes.is_empty() {
+            undelivered.insert(self.name.clone(), Error::model(causes.join("; ")));
+        }
         let _ = self.storage.remove(&attempt.exchange);
     }
 
@@ -385,10 +390,11 @@ impl Site for RaySite {
 
     fn finish(&mut self) -> Result<()> {
         let _ = self.storage.remove(&self.ray.exchange(&self.marker));
-        self.undelivered
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .pop_first()
-            .map_or(Ok(()), |(_, cause)| Err(cause))
+        let undelivered =
+            std::mem::take(&mut *self.undelivered.lock().unwrap_or_else(PoisonError::into_inner));
+        if undelivered.is_empty() {
+            return Ok(());
+        }
+        Err(Error::model(undelivered.values().map(Error::message).join("; ")))
     }
 }

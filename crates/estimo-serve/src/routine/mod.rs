@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use estimo::{Error, Result};
 use estimo_error::{is_url, quoted, resolved};
+use estimo_storage::Storage;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -167,6 +168,7 @@ impl Launcher {
     }
 
     pub fn launch(self: &Arc<Self>, folder: &Path) -> Result<Routine> {
+        let folder = &Storage::default().locate(folder)?;
         if is_url(folder) {
             return Err(Error::io("give a routine", folder, "its model must be in a local folder"));
         }
