@@ -95,7 +95,8 @@ def test_dropped_connections_change_nothing(estimo, relay):
     assert relay.drops["down"] == 0 and evaluation["metrics"] == expected["metrics"]
 
 
-def test_an_upload_that_never_gets_through_leaves_the_last_checkpoint(estimo, refusal, relay):
+def test_an_upload_that_never_gets_through_leaves_the_last_checkpoint(estimo, refusal, relay, monkeypatch):
+    monkeypatch.setenv("ESTIMO_RETRY_SECONDS", "3")
     job = train("s3://closed/broken", "rows.csv")
     estimo(*job)
     relay.drops.update(up=10**6)
@@ -147,3 +148,14 @@ open(sys.argv[-1] + '/size', 'w').write(str(os.path.getsize(sys.argv[1])))"""
     flags = ["--spec", "gs://ads/spec.yaml", "--job-dir", "gs://ads/spec", "--stream-logs"]
     platform.estimo("jobs", "submit", "training", "spec", *flags, "--", "--train-files", "gs://ads/data", *SMALL)
     assert store[1].get_file_info("closed/spec/checkpoint").is_file
+
+
+def test_a_local_job_whose_upload_fails_keeps_its_results(refusal, relay, tmp_path, monkeypatch):
+    for name, value in {"ESTIMO_RETRY_SECONDS": 1, "ESTIMO_STATE_DIR": tmp_path, "TMPDIR": tmp_path}.items():
+        monkeypatch.setenv(name, str(value))
+    (tmp_path / "settings.yaml").write_text("buckets: {ads: 's3://closed'}")
+    (tmp_path / "task.py").write_text("import sys\nopen(sys.argv[-1] + '/weights', 'wb').write(bytes(3 << 20))")
+    relay.drops.update(up=10**6)
+    message = refusal("local", "train", "--module-name", "task", "--job-dir", "gs://ads/kept")
+    [kept] = tmp_path.glob("estimo-*/buckets/ads/kept/weights")
+    assert f"only in {kept.parents[2]}" in message and kept.stat().st_size == 3 << 20

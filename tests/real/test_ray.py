@@ -3,10 +3,13 @@
 import contextlib
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import urllib.request
+from pathlib import Path
 
 import pytest
 import seaweed
@@ -195,6 +198,16 @@ def on_ray_a_failure_is_explained_and_a_job_is_cancelled(platform):
     platform.estimo("jobs", "cancel", "endless")
     assert platform.ended("endless")["state"] == "CANCELLED" and "the model is saved" in platform.log("endless")
     assert not [job for job in ask_ray("jobs/") if job["status"] in ("PENDING", "RUNNING")]
+
+
+def on_ray_results_that_cannot_be_uploaded_stay_on_their_node(ray, store, start_platform):
+    platform = start_platform(flags=["--ray", DASHBOARD], variables=TOKEN | store[1], buckets={"out": "s3://closed"})
+    # No object's name has a control character.
+    platform.submit("kept", platform.package("import sys\nopen(sys.argv[-1] + '/a\\tb', 'w').write('weights')"))
+    job = platform.ended("kept")
+    folder = Path(re.search(r"on the node 10.77.0.\d: .* only in (\S+):", job["errorMessage"])[1])
+    assert job["state"] == "FAILED" and (folder / "out/kept/a\tb").read_text() == "weights"
+    shutil.rmtree(folder.parent)
 
 
 def on_ray_with_an_object_store_trials_run_and_prediction_is_split(ray, store, start_platform):

@@ -18,5 +18,6 @@ pub fn stop_on_signal() -> Stop {
     }
     // With a handler, a limit on file size is a failed write that can be explained.
     let _ = flag::register(SIGXFSZ, Arc::default());
+    estimo_storage::stop_waiting_on(Arc::clone(&stop));
     stop.into()
 }

@@ -93,7 +93,7 @@ impl Storage {
             if self.list(&folder)?.iter().any(|name| name != LOCK_FILE) {
                 continue;
             }
-            // After a failure the store may be away, so what is left waits for `remove_if_abandoned`.
+            // The store may be away. Then what is left waits for `remove_if_abandoned`.
             fill(&folder).inspect_err(|_| self.clear_hastily(&folder))?;
             return Ok(name);
         }

@@ -59,6 +59,10 @@ impl DiskLock {
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => return Ok(lock.leave_to_holder()),
                 Err(TryLockError::Error(cause)) => {
+                    // In a folder that was there before, the file may be a holder's.
+                    if !lock.created.is_empty() {
+                        lock.file = Some(file);
+                    }
                     return Err(Error::io("lock", folder, cause).with_hint(
                         "without a lock, two writers could spoil the folder: mount the file system with locks \
                          (flock), or use another folder",

@@ -18,6 +18,8 @@ use crate::host::locked;
 const TIMEOUT: &str = "120s";
 /// A request is signed once for all its tries, and credentials may be as near as five minutes to their end.
 const RETRY_PERIOD: Duration = Duration::from_secs(180);
+/// S3 refuses a signature that is 15 minutes old.
+const MOST_RETRY_SECONDS: u64 = 600;
 
 pub struct Connection {
     store: Mutex<Store>,
@@ -28,10 +30,13 @@ pub struct Connection {
 
 fn retry_period() -> Result<Duration> {
     let Ok(text) = var("ESTIMO_RETRY_SECONDS") else { return Ok(RETRY_PERIOD) };
-    let seconds: u32 = text.parse().map_err(|_| {
-        Error::spec(format!("ESTIMO_RETRY_SECONDS is {}, which is no whole number of seconds", quoted(&text)))
-    })?;
-    Ok(Duration::from_secs(seconds.into()))
+    match text.parse() {
+        Ok(seconds @ 0..=MOST_RETRY_SECONDS) => Ok(Duration::from_secs(seconds)),
+        _ => Err(Error::spec(format!(
+            "ESTIMO_RETRY_SECONDS is {}, but must be a whole number up to {MOST_RETRY_SECONDS}",
+            quoted(&text)
+        ))),
+    }
 }
 
 /// Only time limits the tries.
