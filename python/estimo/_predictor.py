@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import json
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,7 +11,7 @@ from . import _native
 from ._arguments import names_in, whole_or_none
 from ._inputs import Rows, as_pairs
 from ._progress import Progress
-from ._tables import LISTS
+from ._values import as_json
 
 IMPORTED_BATCH_SIZE = 128
 
@@ -58,17 +56,6 @@ def answers(model: _native.Predictor, rows: Rows, keys: Sequence[str], threads: 
         yield from map(json.loads, lines.splitlines())
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _plain(member) for name, member in value.items()}
-    if hasattr(value, "tolist") or isinstance(value, LISTS):
-        value = value.tolist() if hasattr(value, "tolist") else value
-        return list(map(_plain, value)) if isinstance(value, LISTS) else _plain(value)
-    if isinstance(value, bytes):
-        return {"b64": base64.b64encode(value).decode()}
-    return None if isinstance(value, float) and math.isnan(value) else value
-
-
 class Predictor:
     """What `load` returns. Threads may share one."""
 
@@ -88,7 +75,7 @@ class Predictor:
         """Answers a list of instances, or any other input. Files in a list must be `Path`s."""
         keys = names_in(keys)
         if isinstance(data, list) and not options and not any(isinstance(item, (os.PathLike, tuple)) for item in data):
-            found = json.loads(self._model.answer(json.dumps(_plain(data)), Progress()))
+            found = json.loads(self._model.answer(json.dumps(as_json(data)), Progress()))
             return [{key: instance[key] for key in keys} | answer for instance, answer in zip(data, found)]
         return list(answers(self._model, Rows(data, options, {}, None), keys, None))
 

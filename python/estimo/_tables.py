@@ -8,11 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from ._columns import column_of
 from ._native import Table
-
-LISTS = (list, tuple, np.ndarray)
+from ._values import LISTS as LISTS
 
 
 @dataclass(frozen=True)
@@ -48,68 +46,43 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__")
 
 
-def _flat(values: np.ndarray) -> tuple[str, Any]:
-    if values.dtype.kind == "O":
-        present = [value for value in values.tolist() if value is not None]
-        if present and all(isinstance(value, (int, float, np.number, np.bool_)) for value in present):
-            if len(present) < len(values) and all(isinstance(value, (int, np.integer)) for value in present):
-                return "int64", values.tolist()
-            values = np.array([np.nan if value is None else value for value in values.tolist()])
-    if values.dtype.kind in "iub":
-        return "int64", values.astype(np.int64, copy=False).tobytes()
-    if values.dtype.kind == "f":
-        return "float32", values.astype(np.float32, copy=False).tobytes()
-    return "string", (values.astype(str) if values.dtype.kind == "M" else values).tolist()
-
-
-def _array(values: Any) -> np.ndarray:
-    """Lists of text go as objects, since NumPy would spell a NaN among them."""
-    first = values
-    while isinstance(first, (list, tuple)) and first:
-        first = first[0]
-    return np.asarray(values, dtype=object if first is None or isinstance(first, (str, bytes)) else None)
-
-
-def _column(name: str, values: Any) -> tuple[tuple[str, str, Any, list[int] | None], Kind]:
-    if isinstance(values, (str, bytes)) or not hasattr(values, "__len__"):
-        raise ValueError(f"the feature {name!r} must have a value for each row, but is {values!r}; put it in a list")
-    if not isinstance(values, (list, tuple)):
-        values = np.asarray(values)
-    first = next((value for value in values if value is not None), None)
-    is_nested = isinstance(first, LISTS) and getattr(values, "ndim", 1) == 1
-    if is_nested:
-        values = [row if isinstance(row, LISTS) else [] if row is None or row != row else [row] for row in values]
-    if is_nested and len({len(row) for row in values}) > 1:
-        steps = _array([step for row in values for step in row])
-        dtype, data = _flat(steps.ravel())
-        unit = int(np.prod(steps.shape[1:]))
-        return (name, dtype, data, [unit * len(row) for row in values]), Kind(dtype, (None, *steps.shape[1:]))
-    array = _array(list(values) if is_nested else values)
-    dtype, data = _flat(array.ravel())
-    width = int(np.prod(array.shape[1:]))
-    return (name, dtype, data, None if width == 1 else [width] * len(array)), Kind(dtype, array.shape[1:])
-
-
-def _of_columns(columns: Mapping[Any, Any]) -> Batch:
-    made = {str(name): _column(str(name), values) for name, values in columns.items()}
-    lengths = {name: len(values) for name, values in columns.items()}
+def _of_columns(given: Mapping[Any, Any]) -> Batch:
+    columns = {str(name): column_of(str(name), values) for name, values in given.items()}
+    lengths = {name: len(values) for name, values in given.items()}
     if len(set(lengths.values())) != 1:
         raise ValueError(f"the features must all have the same count of rows, but have {lengths}")
-    return Batch(
-        Table.of_columns([column for column, _ in made.values()]), {name: kind for name, (_, kind) in made.items()}
+    table = Table.of_columns(
+        [(name, one.values.storage, one.values.data, one.lengths) for name, one in columns.items()]
     )
+    return Batch(table, {name: Kind(one.values.dtype, one.shape) for name, one in columns.items()})
+
+
+def _by_arrow(data: Any) -> Batch | None:
+    """None for an old pandas, one without pyarrow, or a column that Arrow has no type for."""
+    # Arrow would hold a period as its ordinal.
+    if any(str(dtype).startswith("period[") for dtype in getattr(data, "dtypes", ())):
+        return None
+    try:
+        table = Table.of_stream(data.__arrow_c_stream__())
+    except (AttributeError, ImportError, NotImplementedError, OverflowError, TypeError, ValueError):
+        return None
+    shapes: dict[int, tuple[int | None, ...]] = {0: (), -1: (None,)}
+    return Batch(table, {name: Kind(dtype, shapes.get(width, (width,))) for name, (dtype, width) in table.kinds()})
 
 
 def _of_table(data: Any) -> Batch:
     if isinstance(data, Mapping):
         return _of_columns(data)
-    try:
-        table = Table.of_stream(data.__arrow_c_stream__())
-    except (AttributeError, ImportError, TypeError, ValueError):
-        # An old pandas, one without pyarrow, or a column that Arrow has no type for.
-        return _of_columns({name: data[name] for name in data.columns})
-    shapes: dict[int, tuple[int | None, ...]] = {0: (), -1: (None,)}
-    return Batch(table, {name: Kind(dtype, shapes.get(width, (width,))) for name, (dtype, width) in table.kinds()})
+    batch = _by_arrow(data) or _of_columns({name: data[name] for name in data.columns})
+    if not hasattr(getattr(data, "index", None), "get_level_values"):
+        return batch
+    # A pandas index is no feature and no label. One that has a name can be read by it, as in the frame's files.
+    table = batch.table
+    for name in data.index.names:
+        if name is not None and str(name) not in batch.kinds:
+            table = table.beside(_of_columns({name: data.index.get_level_values(name)}).table)
+    names = set(map(str, data.columns))
+    return Batch(table, {name: kind for name, kind in batch.kinds.items() if name in names})
 
 
 def batch_of(data: Any, label: str | None) -> Batch:

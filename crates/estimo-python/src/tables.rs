@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::ffi_stream::RecordBatchStreamReader;
-use arrow_array::{ArrayRef, Float32Array, Int64Array, LargeBinaryArray, LargeListArray, RecordBatch};
+use arrow_array::types::{Decimal128Type, UInt64Type};
+use arrow_array::{
+    Array, ArrayRef, Float32Array, Float64Array, Int64Array, LargeBinaryArray, LargeListArray, RecordBatch,
+};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 use pyo3::exceptions::PyValueError;
@@ -39,6 +43,7 @@ pub fn text(value: &Bound<PyAny>) -> PyResult<Vec<u8>> {
 fn array((name, dtype, values, lengths): Column) -> PyResult<(String, ArrayRef)> {
     let values: ArrayRef = match if values.is_instance_of::<PyBytes>() { &*dtype } else { "" } {
         "float32" => Arc::new(Float32Array::from(numbers::<f32>(&values)?)),
+        "float64" => Arc::new(Float64Array::from(numbers::<f64>(&values)?)),
         "int64" => Arc::new(Int64Array::from(numbers::<i64>(&values)?)),
         _ => Arc::new(
             values
@@ -65,8 +70,26 @@ fn kind(dtype: &DataType) -> (&'static str, i64) {
         DataType::FixedSizeList(item, length) => (kind(item.data_type()).0, (*length).into()),
         DataType::Dictionary(_, values) => kind(values),
         _ if dtype.is_integer() || *dtype == DataType::Boolean => ("int64", 0),
+        DataType::Decimal128(_, 0) => ("int64", 0),
         _ if dtype.is_numeric() => ("float32", 0),
         _ => ("string", 0),
+    }
+}
+
+/// Whether it has whole numbers that an int64 cannot hold.
+fn overflows(array: &dyn Array) -> bool {
+    match array.data_type() {
+        DataType::List(_) => overflows(array.as_list::<i32>().values()),
+        DataType::LargeList(_) => overflows(array.as_list::<i64>().values()),
+        DataType::FixedSizeList(..) => overflows(array.as_fixed_size_list().values()),
+        DataType::Dictionary(..) => overflows(array.as_any_dictionary().values()),
+        DataType::UInt64 => {
+            array.as_primitive::<UInt64Type>().iter().flatten().any(|whole| i64::try_from(whole).is_err())
+        }
+        DataType::Decimal128(_, 0) => {
+            array.as_primitive::<Decimal128Type>().iter().flatten().any(|whole| i64::try_from(whole).is_err())
+        }
+        _ => false,
     }
 }
 
@@ -142,7 +165,16 @@ impl Table {
     }
 
     fn kinds(&self) -> Vec<(String, (&'static str, i64))> {
-        let fields = self.0.batches().iter().take(1).flat_map(|batch| batch.schema_ref().fields().iter());
-        fields.map(|field| (field.name().clone(), kind(field.data_type()))).collect()
+        let batches = self.0.batches();
+        let Some(first) = batches.first() else { return Vec::new() };
+        let mut kinds = Vec::new();
+        for field in first.schema_ref().fields() {
+            let (dtype, width) = kind(field.data_type());
+            // Such ids stay exact as words.
+            let mut columns = batches.iter().filter_map(|batch| batch.columns().get(kinds.len()));
+            let are_words = columns.any(|column| overflows(column));
+            kinds.push((field.name().clone(), (if are_words { "string" } else { dtype }, width)));
+        }
+        kinds
     }
 }
