@@ -51,22 +51,36 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
         estimo_kernels::system::available_memory().filter(|_| team.role() == Role::Chief && !team.shares()),
     )?;
     let mut start = Start::new(trainer, reading, settings(&spec))?;
-    if let Some(stored) = start.stored.as_ref().map(|stored| stored.check(storage)).transpose()? {
-        spec.adopt(&stored, true);
-        start.refuse(spec.first_change(&stored))?;
+    let stored = start.stored.as_ref().map(|stored| stored.check(storage)).transpose()?;
+    let mut warm = start.warm.as_ref().map(|path| WarmSource::find(context, path)).transpose()?;
+    let states_trim = trainer.spec.draft.states("input", "trim");
+    let old_spec = stored.as_ref().or(warm.as_ref().and_then(|warm| warm.spec.as_ref()));
+    if !states_trim && old_spec.is_some_and(|old| !old.input.trim) {
+        // The old weights belong to the words as they were read then.
+        let mut draft = trainer.spec.draft.clone();
+        draft.set("input.trim", "false")?;
+        spec = draft.check(storage)?;
     }
-    let warm = start.warm.as_ref().map(|path| WarmSource::find(context, path)).transpose()?;
-    let earlier = warm.as_ref().and_then(|warm| warm.spec.as_ref());
-    earlier.iter().for_each(|earlier| spec.adopt(earlier, false));
+    if let Some(stored) = &stored {
+        spec.resume_from(stored);
+        start.refuse(spec.first_change(stored))?;
+    }
+    if let Some(warm) = &mut warm {
+        warm.prepare(context, &mut spec)?;
+    }
 
     let schema = Encoder::new(&spec, true).schema().clone();
     let (train, eval) = start.index(settings(&spec), &schema)?;
+    if let Some(warm) = warm.as_ref().filter(|_| !states_trim) {
+        warm.refuse_padding(reading, &train, &schema)?;
+    }
     if let Some(header) = train.index.header().filter(|_| spec.input.text.names.is_none()) {
         spec.set_field_order(header.to_vec());
     }
     if let Some(draft) = start.chiefs_spec(&train)? {
         spec = draft.check(storage)?;
     }
+    let earlier = warm.as_ref().and_then(|warm| warm.spec.as_ref());
     let rare_shares = reading.learn(&train, &schema, &mut spec, earlier)?;
     let encoder = Arc::new(Encoder::new(&spec, true));
     let network = if team.shares() {

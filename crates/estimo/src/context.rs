@@ -111,6 +111,11 @@ impl Context {
         Self { stop, storage, ..self }
     }
 
+    /// For a first look at something whose warnings come when it is used.
+    pub(crate) fn silenced(&self) -> Self {
+        Self { observer: None, ..self.clone() }
+    }
+
     pub(crate) fn pool(&self) -> Result<Pool> {
         Pool::new(self.threads)
     }

@@ -3,15 +3,24 @@
 use estimo_data::{Batch, Rejects, Schema};
 use estimo_error::{Error, Result, quoted};
 use hashbrown::{HashMap, HashSet};
+use itertools::Itertools;
 
 use super::categories::CategoryReader;
 use super::numbers::NumberReader;
+use super::targets::label_number;
 use crate::spec::{ColumnKind, MOST_WORDS, Normalize, Spec, Vocabulary};
 
 /// Reads the fields of the columns that have something to learn.
 pub struct Learner {
-    numbers: Vec<(usize, NumberReader)>,
+    numbers: Vec<(Owner, NumberReader)>,
     words: Vec<(usize, CategoryReader)>,
+}
+
+/// What a mean and a deviation are learned for.
+#[derive(Clone, Copy)]
+enum Owner {
+    Column(usize),
+    Label,
 }
 
 /// What some rows showed. Tallies merged in one order give one result, whichever threads made them.
@@ -48,7 +57,9 @@ impl Moments {
 impl Learner {
     /// For batches that have the encoder's schema. `None` if there is nothing to learn.
     pub fn new(spec: &Spec, schema: &Schema) -> Option<Self> {
-        spec.unlearned()?;
+        if spec.unlearned().is_none() && !spec.learns_label_units() {
+            return None;
+        }
         let schema = &mut schema.clone();
         let mut learner = Self { numbers: Vec::new(), words: Vec::new() };
         for at in spec.used_columns() {
@@ -58,12 +69,16 @@ impl Learner {
             } else if let Some(number) =
                 kind.number().filter(|number| matches!(number.normalize, Normalize::Learn))
             {
-                learner.numbers.push((at, NumberReader::new(number, schema)));
+                learner.numbers.push((Owner::Column(at), NumberReader::new(number, schema)));
             }
+        }
+        if spec.learns_label_units() {
+            learner.numbers.push((Owner::Label, NumberReader::new(&label_number(spec), schema)));
         }
         Some(learner)
     }
 
+    /// `batch` must hold only rows that train.
     pub fn tally(&self, batch: &Batch, rejects: &mut Rejects) -> Tally {
         let values: Vec<Vec<f32>> =
             self.numbers.iter().map(|(_, reader)| reader.read(batch, rejects)).collect();
@@ -122,30 +137,33 @@ impl Learner {
         earlier: Option<&Spec>,
     ) -> Result<Vec<(String, f32)>> {
         let mut rare_shares = Vec::new();
-        for ((column, _), moments) in self.numbers.iter().zip(total.moments) {
+        for ((owner, _), moments) in self.numbers.iter().zip(total.moments) {
             let std = |of: &Moments| {
                 let std = (of.spread / of.count.max(1.0)).sqrt();
                 // A constant stays at zero, and rounding noise is not blown up.
                 if std > 1e-9 * of.mean.abs() && (std as f32).is_normal() { std as f32 } else { 1.0 }
             };
-            spec.set_statistics(
-                *column,
-                moments.iter().map(|of| of.mean as f32).collect(),
-                moments.iter().map(std).collect(),
-            );
+            let mean = moments.iter().map(|of| of.mean as f32).collect();
+            let std = moments.iter().map(std).collect();
+            match *owner {
+                Owner::Column(column) => spec.set_statistics(column, mean, std),
+                Owner::Label => spec.set_label_units(Normalize::Known { mean, std }),
+            }
         }
+        let old_kinds: HashMap<&String, &ColumnKind> =
+            earlier.iter().flat_map(|spec| &spec.columns).map(|old| (&old.name, &old.kind)).collect();
         for ((at, _), counts) in self.words.iter().zip(total.counts) {
             let column = &spec.columns[*at];
             let ColumnKind::Vocabulary(vocabulary) = &column.kind else { continue };
-            let old = earlier.into_iter().flat_map(|spec| &spec.columns).find_map(|old| match &old.kind {
-                ColumnKind::Vocabulary(words)
-                    if old.name == column.name && words.field.is_integer == vocabulary.field.is_integer =>
-                {
-                    words.words.as_deref()
+            let old = match old_kinds.get(&column.name) {
+                Some(ColumnKind::Vocabulary(old)) if old.field.is_integer == vocabulary.field.is_integer => {
+                    old.words.as_deref().unwrap_or_default()
                 }
-                _ => None,
-            });
-            let old = old.unwrap_or_default();
+                _ => &[],
+            };
+            // They are spelled as today's column spells words, which may join some.
+            let old = old.iter().map(|word| vocabulary.field.word(word, spec.input.trim));
+            let old = old.filter(|word| !word.is_empty()).unique().collect_vec();
             let known: HashSet<&[u8]> = old.iter().map(String::as_bytes).collect();
             let is_new = |(word, count): &(Vec<u8>, u64)| {
                 !word.is_empty() && *count >= vocabulary.min_count && !known.contains(&word[..])

@@ -3,6 +3,7 @@
 mod categories;
 mod learning;
 mod numbers;
+mod sieve;
 mod targets;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ pub(crate) use categories::{ABSENT, CategoryReader, IdRule, Ids, Key, Lookup};
 use estimo_data::{Batch, Rejects, Schema};
 pub use learning::{Learner, Tally};
 use numbers::NumberReader;
+pub use sieve::Sieve;
 use targets::Targets;
 pub use targets::{Classes, loose};
 

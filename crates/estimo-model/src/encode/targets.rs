@@ -108,6 +108,12 @@ fn plain_number(field: &str, width: usize, split: Option<String>) -> Number {
     }
 }
 
+/// How a regressor's label is read.
+pub fn label_number(spec: &Spec) -> Number {
+    let width = spec.model.task.label_width();
+    plain_number(&spec.label.field, width, spec.label.split.clone().or((width > 1).then(|| "||".to_owned())))
+}
+
 /// How the examples' weights are read: as the numeric column of that name is, or else as a plain field.
 pub fn weight_number(spec: &Spec) -> Option<Number> {
     let name = spec.model.weights.as_ref()?;
@@ -131,9 +137,8 @@ impl Targets {
                     classes: Classes::new(&spec.label, spec.model.task.classes()),
                 }
             }
-            Task::Regression(width) => {
-                let split = spec.label.split.clone().or((width > 1).then(|| "||".to_owned()));
-                let reader = NumberReader::new(&plain_number(&spec.label.field, width, split), schema);
+            Task::Regression(_) => {
+                let reader = NumberReader::new(&label_number(spec), schema);
                 LabelReader::Numbers(reader.without_default("the label is missing"))
             }
         };

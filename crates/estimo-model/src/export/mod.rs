@@ -119,9 +119,11 @@ impl Builder<'_> {
         let logits = towers
             .flat_map(|(tower, side)| self.terms(tower, side.activation))
             .reduce(|sum, term| g.op("AddV2", &[sum, term]))?;
-        let stretch =
-            |logits, (mean, std)| g.op("AddV2", &[g.op("Mul", &[logits, g.scalar(std)]), g.scalar(mean)]);
-        Some(self.spec.label.scale.into_iter().fold(logits, stretch))
+        let Some(crate::spec::Normalize::Known { mean, std }) = &self.spec.label.normalize else {
+            return Some(logits);
+        };
+        let stretched = g.op("Mul", &[logits, g.constant(Tensor::vector(std.clone()))]);
+        Some(g.op("AddV2", &[stretched, g.constant(Tensor::vector(mean.clone()))]))
     }
 
     fn handle(&self, variable: usize) -> Value {

@@ -209,8 +209,10 @@ impl Block {
                 logits.iter_mut().zip(top.output.row(at)).for_each(|(logit, share)| *logit += share);
             }
         }
-        if let Some((mean, std)) = pass.network.scale {
-            logits.iter_mut().for_each(|logit| *logit = *logit * std + mean);
+        if let Some(scale) = &pass.network.scale {
+            for (logit, (mean, std)) in logits.iter_mut().zip(scale.iter().cycle()) {
+                *logit = *logit * std + mean;
+            }
         }
     }
 
@@ -221,15 +223,16 @@ impl Block {
         } else {
             1.0 / (pass.examples.len() * task.label_width()) as f32
         };
-        // The slope is that of the loss in standard units, so that one learning rate suits any label.
-        let shrink = pass.network.scale.map_or(1.0, |(_, std)| std.recip());
         self.loss = 0.0;
         let examples = self.logits.chunks_exact(units).zip(self.errors.chunks_exact_mut(units));
         for (at, (row, (logits, errors))) in self.rows.clone().zip(examples).enumerate() {
             let (weight, label) = pass.examples.target(row);
             self.loss += f64::from(weight * scale * head::loss(task, logits, label, errors));
             for (unit, error) in errors.iter_mut().enumerate() {
-                *error *= shrink;
+                if let Some(scale) = &pass.network.scale {
+                    // The slope is that of the loss in standard units, so that one learning rate suits any label.
+                    *error *= scale[unit].1.recip();
+                }
                 // Smaller ones change no weight, and would turn into subnormal numbers, which are slow.
                 *error = if error.abs() < 1e-13 { 0.0 } else { *error * weight * scale };
                 for top in self.levels.iter_mut().filter_map(|levels| levels.last_mut()) {

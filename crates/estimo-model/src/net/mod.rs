@@ -28,15 +28,15 @@ pub use table::Table;
 use crate::blueprint::{self, Blueprint, Source};
 use crate::examples::{RowLayout, Slot};
 use crate::sharing::Shards;
-use crate::spec::{Optimizer, Spec, Task};
+use crate::spec::{Normalize, Optimizer, Spec, Task};
 
 pub struct Network {
     pub blueprint: Blueprint,
     isa: Isa,
     task: Task,
     sums_loss: bool,
-    /// The label's mean and deviation, if the layers work in its standard units.
-    scale: Option<(f32, f32)>,
+    /// The mean and the deviation of each of the label's values, if the layers work in their standard units.
+    scale: Option<Vec<(f32, f32)>>,
     seed: u64,
     /// By tower. Empty in a model that only predicts.
     optimizers: Vec<Optimizer>,
@@ -106,7 +106,12 @@ impl Network {
             isa,
             task: spec.model.task,
             sums_loss: spec.model.sums_loss,
-            scale: spec.label.scale,
+            scale: match &spec.label.normalize {
+                Some(Normalize::Known { mean, std }) => {
+                    Some(mean.iter().copied().zip(std.iter().copied()).collect())
+                }
+                _ => None,
+            },
             seed: spec.train.seed,
             optimizers: sides.iter().filter(|_| training).map(|side| side.optimizer.clone()).collect(),
             towers: Vec::new(),

@@ -1,7 +1,9 @@
 //! What may differ between a spec and the one that a job folder was trained with.
 
+use std::collections::HashMap;
+
 use super::tree::{Node, Value};
-use super::{ColumnKind, Normalize, Spec};
+use super::{ColumnKind, Normalize, Number, Spec};
 
 /// A setting with two values.
 pub struct Change {
@@ -17,29 +19,68 @@ impl Change {
     }
 }
 
+/// Whether two columns see the same numbers before they scale them.
+fn reads_alike(new: &Number, old: &Number) -> bool {
+    new.field == old.field
+        && new.width == old.width
+        && new.log1p == old.log1p
+        && new.date_part == old.date_part
+}
+
 impl Spec {
-    /// Takes from `earlier` the statistics that this spec would learn, and with `words` the vocabularies and what
-    /// the fields were like too.
-    pub fn adopt(&mut self, earlier: &Spec, words: bool) {
-        self.set_field_statistics(if words { earlier.statistics.clone() } else { Vec::new() });
+    /// Takes all that this spec would learn from the spec of the model that it resumes.
+    pub fn resume_from(&mut self, stored: &Spec) {
+        self.set_field_statistics(stored.statistics.clone());
+        self.adopt_column_statistics(stored);
+        self.adopt_label_units(stored);
+        let old_kinds: HashMap<&String, &ColumnKind> =
+            stored.columns.iter().map(|column| (&column.name, &column.kind)).collect();
+        for at in 0..self.columns.len() {
+            if let ColumnKind::Vocabulary(new) = &self.columns[at].kind
+                && let Some(ColumnKind::Vocabulary(old)) = old_kinds.get(&self.columns[at].name)
+                && let Some(words) = &old.words
+                && new.words.is_none()
+                && new.field.is_integer == old.field.is_integer
+            {
+                self.set_words(at, words.to_vec());
+            }
+        }
+    }
+
+    /// Takes the means and deviations that this spec would learn from the columns of `earlier` that read the same
+    /// numbers.
+    pub fn adopt_column_statistics(&mut self, earlier: &Spec) {
+        let mut by_field = HashMap::<&String, Vec<(&String, &Number)>>::new();
+        for column in &earlier.columns {
+            if let Some(number) = column.kind.number() {
+                by_field.entry(&number.field).or_default().push((&column.name, number));
+            }
+        }
         for at in 0..self.columns.len() {
             let column = &self.columns[at];
-            let Some(old) = earlier.columns.iter().find(|old| old.name == column.name) else { continue };
-            if let (ColumnKind::Vocabulary(new), ColumnKind::Vocabulary(old)) = (&column.kind, &old.kind) {
-                if let Some(known) = old
-                    .words
-                    .as_ref()
-                    .filter(|_| words && new.words.is_none() && new.field.is_integer == old.field.is_integer)
-                {
-                    self.set_words(at, known.to_vec());
-                }
-            } else if let (Some(new), Some(old)) = (column.kind.number(), old.kind.number())
-                && let (Normalize::Learn, Normalize::Known { mean, std }) = (&new.normalize, &old.normalize)
-                && (&new.field, new.width, new.log1p, new.date_part)
-                    == (&old.field, old.width, old.log1p, old.date_part)
-            {
+            let Some(new) = column.kind.number().filter(|new| new.normalize == Normalize::Learn) else {
+                continue;
+            };
+            let old = by_field
+                .get(&new.field)
+                .into_iter()
+                .flatten()
+                .filter(|(_, old)| reads_alike(new, old) && matches!(old.normalize, Normalize::Known { .. }))
+                .min_by_key(|(name, _)| **name != column.name);
+            if let Some((_, Number { normalize: Normalize::Known { mean, std }, .. })) = old {
                 self.set_statistics(at, mean.clone(), std.clone());
             }
+        }
+    }
+
+    /// Takes the label's units from `earlier`, unless this spec asks for others.
+    pub fn adopt_label_units(&mut self, earlier: &Spec) {
+        let Some(units) = earlier.label.normalize.clone().filter(|_| self.model.task == earlier.model.task)
+        else {
+            return;
+        };
+        if self.label.normalize.is_none() || self.learns_label_units() && units != Normalize::No {
+            self.set_label_units(units);
         }
     }
 
@@ -93,10 +134,12 @@ pub(super) fn difference(path: &str, before: Option<&Node>, now: Option<&Node>) 
         node.map_or("not set".to_owned(), |node| estimo_error::quoted(node.to_string()))
     };
     match (before.map(|node| &node.value), now.map(|node| &node.value)) {
-        (Some(Value::Map(old)), Some(Value::Map(new))) => old.iter().chain(new).find_map(|entry| {
-            let path = if path.is_empty() { entry.key.clone() } else { format!("{path}.{}", entry.key) };
-            difference(&path, before?.get(&entry.key), now?.get(&entry.key))
-        }),
+        (Some(Value::Map(_)), Some(Value::Map(_))) => {
+            before?.entries().iter().chain(now?.entries()).find_map(|entry| {
+                let path = if path.is_empty() { entry.key.clone() } else { format!("{path}.{}", entry.key) };
+                difference(&path, before?.get(&entry.key), now?.get(&entry.key))
+            })
+        }
         _ if before.map(Node::to_string) == now.map(Node::to_string) => None,
         // Long lists are cut short when shown, and could then look alike.
         (Some(Value::List(old)), Some(Value::List(new))) if old.len().max(new.len()) > 8 => {

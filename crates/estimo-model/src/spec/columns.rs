@@ -222,6 +222,8 @@ struct Reader<'a> {
     /// Every column's position and type.
     declared: HashMap<&'a str, (usize, Type)>,
     columns: Vec<Column>,
+    /// By field, the positions of the columns that read it as a number.
+    numbers: HashMap<String, Vec<usize>>,
 }
 
 /// The columns, each after those that it is made from.
@@ -238,13 +240,16 @@ pub fn read(section: &mut Section, around: &Surroundings) -> Result<Vec<Column>>
     }
     typed.sort_by_key(|&(kind, _)| kind);
     let declared = typed.iter().enumerate().map(|(at, &(kind, name))| (name, (at, kind))).collect();
-    let mut reader = Reader { around, declared, columns: Vec::new() };
+    let mut reader = Reader { around, declared, columns: Vec::new(), numbers: HashMap::new() };
     for (kind, name) in typed {
         let kind = section.section_or_word(name, "type", |column| {
             column.allow(["type"].iter().chain(kind.keys()).copied())?;
             column.choice("type", TYPES, None)?;
             reader.column(column, name, kind)
         })?;
+        if let Some(number) = kind.number() {
+            reader.numbers.entry(number.field.clone()).or_default().push(reader.columns.len());
+        }
         reader.columns.push(Column { name: name.to_owned(), kind });
     }
     Ok(reader.columns)
@@ -255,14 +260,11 @@ impl Reader<'_> {
         Ok(match kind {
             Type::Numeric => ColumnKind::Numeric(number(column, name, None)?),
             Type::Bucketized => {
-                let field = column.peek("source")?.unwrap_or_else(|| name.to_owned());
-                let mut numbers = self.columns.iter().filter_map(|column| column.kind.number());
+                let field: String = column.peek("source")?.unwrap_or_else(|| name.to_owned());
+                let places = self.numbers.get(&field).into_iter().flatten();
+                let mut numbers = places.filter_map(|&at| self.columns[at].kind.number());
                 let part = date_part(column)?;
-                let number = number(
-                    column,
-                    name,
-                    numbers.find(|number| number.field == field && number.date_part == part),
-                )?;
+                let number = number(column, name, numbers.find(|number| number.date_part == part))?;
                 let boundaries: Vec<f32> = column.required("boundaries")?;
                 let rising = !boundaries.is_empty() && boundaries.is_sorted_by(|a, b| a < b);
                 column.check(

@@ -19,7 +19,7 @@ pub struct Number {
     pub normalize: Normalize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Normalize {
     No,
     Learn,
@@ -118,21 +118,25 @@ pub fn number(column: &mut Section, name: &str, like: Option<&Number>) -> Result
     };
     let log1p = column.node("transform").is_some()
         && column.choice("transform", &[("log1p", true), ("none", false)], None)?;
-    let normalize = match column.node("normalize").map(|node| &node.value) {
-        Some(Value::Map(_)) => {
-            mean_and_std(column, width).map(|(mean, std)| Normalize::Known { mean, std })?
-        }
-        _ if column.peek("normalize")? == Some(true) => {
-            column.keep("normalize", true.write());
-            Normalize::Learn
-        }
-        _ => Normalize::No,
-    };
+    let normalize = normalize(column, width)?.unwrap_or(Normalize::No);
     Ok(Number { field, width, split, date_part, default, log1p, normalize })
 }
 
-/// What stands under `normalize`.
-pub fn mean_and_std(section: &mut Section, width: usize) -> Result<(Vec<f32>, Vec<f32>)> {
+/// What stands under `normalize`, for a field of so many values. `None` if nothing does.
+pub fn normalize(section: &mut Section, width: usize) -> Result<Option<Normalize>> {
+    let Some(node) = section.node("normalize") else { return Ok(None) };
+    if let Value::Map(_) = node.value {
+        let (mean, std) = mean_and_std(section, width)?;
+        return Ok(Some(Normalize::Known { mean, std }));
+    }
+    if section.peek("normalize")? == Some(false) {
+        return Ok(Some(Normalize::No));
+    }
+    section.keep("normalize", true.write());
+    Ok(Some(Normalize::Learn))
+}
+
+fn mean_and_std(section: &mut Section, width: usize) -> Result<(Vec<f32>, Vec<f32>)> {
     section.section("normalize", |known| {
         known.allow(["mean", "std|stddev"])?;
         let mean = per_value(known, "mean", width)?.ok_or_else(|| known.missing("mean"))?;
@@ -155,6 +159,11 @@ fn per_value(section: &mut Section, key: &str, width: usize) -> Result<Option<Ve
     Ok(Some(values))
 }
 
-pub fn per_value_node(values: &[f32]) -> Node {
+/// The value of `normalize` for known statistics.
+pub fn statistics_node(mean: &[f32], std: &[f32]) -> Node {
+    Node::map([("mean", per_value_node(mean)), ("std", per_value_node(std))])
+}
+
+fn per_value_node(values: &[f32]) -> Node {
     if values.iter().all(|&value| value == values[0]) { values[0].write() } else { values.to_vec().write() }
 }

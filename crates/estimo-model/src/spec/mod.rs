@@ -98,6 +98,11 @@ impl Draft {
         self.tree.get("format_version").is_some()
     }
 
+    /// Whether a key of a section has a value of its own, and is not left to the default.
+    pub fn states(&self, section: &str, key: &str) -> bool {
+        self.tree.get(section).and_then(|section| section.get(key)).is_some_and(|node| !node.is_null())
+    }
+
     /// All that applies to an imported model: how its files and its labels are spelled.
     pub fn check_reading(&self) -> Result<(InputSpec, Option<Label>)> {
         let mut root = Section::root(&self.name, &self.tree);
@@ -106,7 +111,7 @@ impl Draft {
         let has_source =
             root.node("label").is_some_and(|label| label.text().is_some() || label.get("source").is_some());
         let label = has_source
-            .then(|| root.section_or_word("label", "source", |label| model::read_label(label, true)));
+            .then(|| root.section_or_word("label", "source", |label| model::read_label(label, true, 1)));
         Ok((input, label.transpose()?))
     }
 
@@ -129,7 +134,13 @@ impl Draft {
         }
         let folder = &self.folder;
         let input = root.section("input", |input| run::read_input(input, folder))?;
-        let label = root.section_or_word("label", "source", |label| model::read_label(label, input.trim))?;
+        let width = model::label_width(&root)?;
+        let mut label =
+            root.section_or_word("label", "source", |label| model::read_label(label, input.trim, width))?;
+        if self.is_resolved() {
+            // A resolved spec states all that its model has.
+            label.normalize.get_or_insert(Normalize::No);
+        }
         let around = columns::Surroundings {
             storage: Some(storage).filter(|_| !self.is_sealed),
             folder,
@@ -228,10 +239,22 @@ impl Spec {
     pub fn set_statistics(&mut self, column: usize, mean: Vec<f32>, std: Vec<f32>) {
         let Column { name, kind } = &mut self.columns[column];
         let (ColumnKind::Numeric(number) | ColumnKind::Bucketized { number, .. }) = kind else { return };
-        let known =
-            Node::map([("mean", fields::per_value_node(&mean)), ("std", fields::per_value_node(&std))]);
-        self.resolved.put(&["columns", name, "normalize"], known);
+        self.resolved.put(&["columns", name, "normalize"], fields::statistics_node(&mean, &std));
         number.normalize = Normalize::Known { mean, std };
+    }
+
+    /// Settles the units of a regressor's label. [`Normalize::No`] is for a spec that has left them open.
+    pub fn set_label_units(&mut self, units: Normalize) {
+        if let Normalize::Known { mean, std } = &units {
+            self.resolved.put(&["label", "normalize"], fields::statistics_node(mean, std));
+        }
+        self.label.normalize = Some(units);
+    }
+
+    /// Whether it is a regressor that has yet to learn its label's mean and deviation.
+    pub fn learns_label_units(&self) -> bool {
+        matches!(self.model.task, Task::Regression(_))
+            && matches!(self.label.normalize, None | Some(Normalize::Learn))
     }
 
     pub fn set_field_statistics(&mut self, statistics: Vec<FieldStatistics>) {

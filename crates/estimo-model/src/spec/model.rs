@@ -1,10 +1,12 @@
 //! The label and the model.
 
+use std::collections::HashMap;
+
 use estimo_error::{Result, offer, quoted};
 use estimo_kernels::Activation;
 
 use super::columns::{COMBINERS, Column, ColumnKind, Combiner, clean_words};
-use super::fields::{Category, mean_and_std, separator};
+use super::fields::{Category, Normalize, normalize, separator};
 use super::optimizer::{self, Optimizer};
 use super::section::{Section, Setting};
 
@@ -15,8 +17,8 @@ pub struct Label {
     /// Other spellings, each with the word that it stands for.
     pub aliases: Vec<(String, String)>,
     pub split: Option<String>,
-    /// The mean and the deviation by which a regressor's outputs are stretched.
-    pub scale: Option<(f32, f32)>,
+    /// The units in which a regressor's layers work. `None` until it is known whether the model is new.
+    pub normalize: Option<Normalize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +112,8 @@ const ACTIVATIONS: &[(&str, Activation)] = &[
 
 const MOST_UNITS: u64 = 1 << 20;
 
-pub fn read_label(label: &mut Section, trim: bool) -> Result<Label> {
+/// `width` is the count of values in a label.
+pub fn read_label(label: &mut Section, trim: bool, width: usize) -> Result<Label> {
     label.allow(["source|key", "vocabulary|label_vocabulary", "aliases", "split", "normalize"])?;
     let field: String = label.required("source")?;
     let words = label
@@ -139,12 +142,14 @@ pub fn read_label(label: &mut Section, trim: bool) -> Result<Label> {
     };
     let aliases =
         if label.node("aliases").is_some() { label.section("aliases", read_aliases)? } else { Vec::new() };
-    let scale = label
-        .node("normalize")
-        .map(|_| mean_and_std(label, 1))
-        .transpose()?
-        .map(|(mean, std)| (mean[0], std[0]));
-    Ok(Label { field, vocabulary, aliases, split: separator(label, None)?, scale })
+    let normalize = normalize(label, width)?;
+    Ok(Label { field, vocabulary, aliases, split: separator(label, None)?, normalize })
+}
+
+/// The count of values in a label. It is needed before `model` is read, which reports a wrong one.
+pub fn label_width(root: &Section) -> Result<usize> {
+    let stated: Option<u64> = root.open("model")?.peek("label_dimension")?;
+    Ok(stated.unwrap_or(1).clamp(1, MOST_UNITS) as usize)
 }
 
 pub fn read(model: &mut Section, columns: &[Column], label: &Label) -> Result<ModelSpec> {
@@ -199,7 +204,7 @@ fn read_task(model: &mut Section, label: &Label, regression: bool) -> Result<Tas
     }
     model.check(
         "type",
-        label.split.is_none() && label.scale.is_none(),
+        label.split.is_none() && matches!(label.normalize, None | Some(Normalize::No)),
         "is a classifier, whose label has no `split` or `normalize`",
     )?;
     model.check(key, count > 1, "must be at least 2")?;
@@ -258,8 +263,9 @@ fn read_columns(model: &mut Section, key: &str, all: &[Column], is_linear: bool)
     if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
         return Err(model.error(key, format!("names {} twice", quoted(&pair[0]))));
     }
+    let places: HashMap<&String, usize> = all.iter().map(|column| &column.name).zip(0..).collect();
     let find = |name: &String| {
-        let Some(at) = all.iter().position(|column| column.name == *name) else {
+        let Some(&at) = places.get(name) else {
             return Err(model
                 .error(key, format!("names {}, which is not under `columns`", quoted(name)))
                 .with_hint(offer(name, all.iter().map(|column| &*column.name))));

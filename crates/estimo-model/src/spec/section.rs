@@ -2,7 +2,7 @@
 
 use estimo_error::{Error, Result, nearest, offer, quoted};
 
-use super::tree::{Entry, Node, Value};
+use super::tree::{Entry, Map, Node, Value};
 
 /// A type that a key's value can have.
 pub trait Setting: Sized {
@@ -112,7 +112,7 @@ pub struct Section<'a> {
     resolved: Node,
 }
 
-static EMPTY: Node = Node { value: Value::Map(Vec::new()), line: 0 };
+static EMPTY: Node = Node { value: Value::Map(Map::EMPTY), line: 0 };
 
 impl<'a> Section<'a> {
     pub fn root(file: &'a str, node: &'a Node) -> Self {
@@ -148,11 +148,9 @@ impl<'a> Section<'a> {
     }
 
     fn entry(&self, key: &str) -> Option<&'a Entry> {
-        let group =
-            self.keys.iter().find(|group| group.split('|').next() == Some(key)).map_or(key, |group| group);
-        self.entries()
-            .iter()
-            .rfind(|entry| entry.key == key || group.split('|').any(|name| name == entry.key))
+        let group = self.keys.iter().find(|group| group.split('|').next() == Some(key));
+        let spellings = group.into_iter().flat_map(|group| group.split('|')).chain([key]);
+        spellings.filter_map(|name| self.node.place(name)).max().map(|at| &self.entries()[at])
     }
 
     /// A null counts as no value.
@@ -294,7 +292,7 @@ impl<'a> Section<'a> {
         read: impl FnOnce(&mut Section) -> Result<T>,
     ) -> Result<(T, Node)> {
         let entry = |_| Entry { key: main_key.to_owned(), line: node.line, node: node.clone() };
-        let map = node.text().map(entry).map(|entry| Node::from(Value::Map(vec![entry])));
+        let map = node.text().map(entry).map(|entry| Node::from(Value::Map(Map::new(vec![entry]))));
         self.check(
             key,
             map.is_some() || matches!(node.value, Value::Map(_)),

@@ -2,7 +2,7 @@
 //!
 //! Scalars keep their spelling, so the words `no`, `007` and `1.10` stay what their author typed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use estimo_error::{Error, Result, quoted};
@@ -25,7 +25,32 @@ pub enum Value {
     Plain(String),
     Quoted(String),
     List(Vec<Node>),
-    Map(Vec<Entry>),
+    Map(Map),
+}
+
+/// Keys in their order. They are indexed, since a spec may have thousands of columns.
+#[derive(Clone, Debug, Default)]
+pub struct Map {
+    entries: Vec<Entry>,
+    places: BTreeMap<String, usize>,
+}
+
+impl Map {
+    pub const EMPTY: Self = Self { entries: Vec::new(), places: BTreeMap::new() };
+
+    pub fn new(entries: Vec<Entry>) -> Self {
+        let places = entries.iter().enumerate().map(|(at, entry)| (entry.key.clone(), at)).collect();
+        Self { entries, places }
+    }
+
+    /// The entry of a key, which is added as an empty map if it is new.
+    fn entry(&mut self, key: &str) -> &mut Entry {
+        let at = *self.places.entry(key.to_owned()).or_insert(self.entries.len());
+        if at == self.entries.len() {
+            self.entries.push(Entry { key: key.to_owned(), line: 0, node: Node::map([]) });
+        }
+        &mut self.entries[at]
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +73,7 @@ impl Node {
 
     pub fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Node)>) -> Self {
         let entry = |(key, node): (&str, Node)| Entry { key: key.to_owned(), line: 0, node };
-        Value::Map(entries.into_iter().map(entry).collect()).into()
+        Value::Map(Map::new(entries.into_iter().map(entry).collect())).into()
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -61,31 +86,32 @@ impl Node {
 
     /// Empty unless it is a map.
     pub fn entries(&self) -> &[Entry] {
-        if let Value::Map(entries) = &self.value { entries } else { &[] }
+        if let Value::Map(map) = &self.value { &map.entries } else { &[] }
+    }
+
+    /// The position of a key among the entries.
+    pub fn place(&self, key: &str) -> Option<usize> {
+        if let Value::Map(map) = &self.value { map.places.get(key).copied() } else { None }
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries().iter().find(|entry| entry.key == key).map(|entry| &entry.node)
+        self.place(key).map(|at| &self.entries()[at].node)
     }
 
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        if let Value::Map(entries) = &mut self.value {
-            entries.retain(|entry| keep(&entry.key));
+        if let Value::Map(map) = &mut self.value {
+            *map = Map::new(map.entries.drain(..).filter(|entry| keep(&entry.key)).collect());
         }
     }
 
     /// Puts `node` at a path of keys, making maps on the way.
     pub fn put(&mut self, path: &[&str], node: Node) {
         let Some((&key, rest)) = path.split_first() else { return *self = node };
-        let Value::Map(entries) = &mut self.value else {
+        let Value::Map(map) = &mut self.value else {
             *self = Node::map([]);
             return self.put(path, node);
         };
-        let at = entries.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
-            entries.push(Entry { key: key.to_owned(), line: 0, node: Node::map([]) });
-            entries.len() - 1
-        });
-        let entry = &mut entries[at];
+        let entry = map.entry(key);
         if !rest.is_empty() && entry.node.text().is_some() && !entry.node.is_null() {
             // `optimizer: adam` and `label: y` are short for maps.
             entry.node = Node::map([(if key == "label" { "source" } else { "type" }, entry.node.clone())]);
@@ -124,7 +150,7 @@ impl Node {
         self.line = 0;
         match &mut self.value {
             Value::List(items) => items.iter_mut().for_each(Node::forget_lines),
-            Value::Map(entries) => entries.iter_mut().for_each(|entry| {
+            Value::Map(map) => map.entries.iter_mut().for_each(|entry| {
                 entry.line = 0;
                 entry.node.forget_lines();
             }),
@@ -207,8 +233,8 @@ impl std::fmt::Display for Node {
             Value::Plain(text) => out.write_str(text),
             Value::Quoted(text) => Word(text).fmt(out),
             Value::List(items) => write!(out, "[{}]", items.iter().format(", ")),
-            Value::Map(entries) => {
-                let pairs = entries.iter().map(|entry| format!("{}: {}", Word(&entry.key), entry.node));
+            Value::Map(map) => {
+                let pairs = map.entries.iter().map(|entry| format!("{}: {}", Word(&entry.key), entry.node));
                 write!(out, "{{{}}}", pairs.format(", "))
             }
         }
@@ -253,7 +279,7 @@ impl Builder<'_> {
                 let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
                 (Value::List(items.collect::<Result<_>>()?), anchor)
             }
-            Event::MappingStart(anchor, _) => (Value::Map(self.entries(depth + 1)?), anchor),
+            Event::MappingStart(anchor, _) => (Value::Map(Map::new(self.entries(depth + 1)?)), anchor),
             Event::Alias(anchor) => {
                 let node = self.anchors.get(&anchor).ok_or_else(|| at_line(line, "an alias holds itself"))?;
                 let (nodes, deepest) = node.extent();
@@ -279,7 +305,7 @@ impl Builder<'_> {
             let key = key.text().ok_or_else(|| at_line(line, "a key must be a word"))?.to_owned();
             let node = self.node(depth)?.unwrap_or_else(|| Node::plain(""));
             match node.value {
-                Value::Map(more) if key == "<<" => merged.extend(more),
+                Value::Map(more) if key == "<<" => merged.extend(more.entries),
                 _ => match lines.insert(key.clone(), line) {
                     None => entries.push(Entry { key, line, node }),
                     Some(first) => {

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use estimo_data::{Index, Input, Schema};
+use estimo_data::{Batch, Index, Input, Rejects, Schema};
 use estimo_error::{Error, Result};
 use estimo_kernels::{Isa, Pool};
-use estimo_model::encode::{Encoder, Learner, Tally};
+use estimo_model::encode::{Encoder, Learner, Sieve, Tally};
 use estimo_model::skew::Watcher;
 use estimo_model::spec::Spec;
 
@@ -39,6 +39,16 @@ pub struct Reading<'a> {
     pub own: &'a Cell<(u64, u64)>,
 }
 
+/// Leaves only the rows that train, and returns what was wrong with others.
+fn keep_training_rows(sieve: &Sieve, batch: &mut Batch, rejects: &mut Rejects) -> Faults {
+    let rows = sieve.training_rows(batch, rejects);
+    let faults = Faults::new(rejects, Vec::new());
+    if rows.len() < batch.rows {
+        batch.keep(&rows, rejects);
+    }
+    faults
+}
+
 impl Reading<'_> {
     pub fn index(self, input: &Input, files: Vec<PathBuf>) -> Result<Data> {
         let index = Index::build(input, &files, self.pool, SPOOLED_IN_MEMORY, |rows| {
@@ -64,12 +74,16 @@ impl Reading<'_> {
         earlier: Option<&Spec>,
     ) -> Result<Vec<(String, f32)>> {
         let Some(learner) = Learner::new(spec, schema).map(Arc::new) else { return Ok(Vec::new()) };
-        let (Self { context, pool, isa, .. }, source, reader) =
-            (self, Arc::clone(&data.index), Arc::clone(&learner));
+        let Self { context, pool, isa, .. } = self;
+        let source = Arc::clone(&data.index);
+        let reader = Arc::clone(&learner);
+        let sieve = Sieve::new(spec);
         let tallies = pool.pipeline(0..data.index.chunks(), 4 * pool.threads(), move |number| -> Result<_> {
-            let (batch, mut rejects) = source.read(number)?.parse(isa);
+            let (mut batch, mut rejects) = source.read(number)?.parse(isa);
+            let mut faults = keep_training_rows(&sieve, &mut batch, &mut rejects);
             let tally = reader.tally(&batch, &mut rejects);
-            Ok((batch.rows as u64, tally, Faults::new(&rejects, Vec::new())))
+            faults.add(&Faults::new(&rejects, Vec::new()), Some(u64::MAX))?;
+            Ok((batch.rows as u64, tally, faults))
         });
         let (mut rows, mut total, mut faults) = (0, Tally::default(), Faults::default());
         for tallied in tallies {
@@ -78,6 +92,9 @@ impl Reading<'_> {
             learner.merge(spec, &mut total, tally)?;
             rows += count;
             context.reading("learning the columns", rows)?;
+        }
+        if rows == 0 && faults.bad_rows > 0 {
+            return Err(faults.nothing_usable(&data.files));
         }
         learner.finish(total, spec, earlier)
     }
@@ -93,8 +110,12 @@ impl Reading<'_> {
         let (last, isa, source) = (data.index.chunks() - 1, self.isa, Arc::clone(&data.index));
         let steps = last.min(SAMPLED_CHUNKS - 1);
         let numbers = (0..=steps).map(move |step| step * last / steps.max(1));
-        let sample =
-            self.pool.pipeline(numbers, SAMPLED_CHUNKS, move |number| Ok(source.read(number)?.parse(isa)));
+        let sieve = Sieve::new(spec);
+        let sample = self.pool.pipeline(numbers, SAMPLED_CHUNKS, move |number| {
+            let (mut batch, mut rejects) = source.read(number)?.parse(isa);
+            keep_training_rows(&sieve, &mut batch, &mut rejects);
+            Ok((batch, rejects))
+        });
         let sample = sample.collect::<Result<Vec<_>>>()?;
         let (statistics, warnings) = Watcher::new(spec, encoder).measure(spec, &sample, rare_shares);
         warnings.iter().for_each(|warning| self.context.warn(warning));

@@ -67,9 +67,13 @@ impl State {
         }
     }
 
+    pub fn is_in(bundle: &Bundle) -> bool {
+        bundle.tensors().contains_key(TENSOR)
+    }
+
     pub fn read(bundle: &Bundle) -> Result<Self> {
         let place = bundle.prefix().display();
-        if !bundle.tensors().contains_key(TENSOR) {
+        if !Self::is_in(bundle) {
             return Err(Error::model(format!(
                 "{place} was not written by estimo, so training cannot resume from it"
             ))

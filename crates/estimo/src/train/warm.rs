@@ -1,14 +1,19 @@
 //! Finding the model that a new one starts from.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use estimo_error::{Error, Result, listed};
+use estimo_data::Schema;
+use estimo_error::{Error, Result, listed, quoted};
 use estimo_graph::tensorflow::VARIABLES;
 use estimo_model::custom::Weights;
 use estimo_model::net::Network;
-use estimo_model::spec::{Family, Spec, WarmStart, read_words};
-use estimo_model::warm_start::warm_start;
+use estimo_model::spec::{Family, Spec, WarmStart, read_words, trimmed};
+use estimo_model::warm_start::{Reach, warm_start};
 
+use super::data::{Data, Reading};
+use super::state::State;
 use crate::job_folder::JobFolder;
 use crate::locate::{Located, locate};
 use crate::{Context, exports};
@@ -17,13 +22,17 @@ use crate::{Context, exports};
 pub struct WarmSource {
     folder: JobFolder,
     chosen: Option<PathBuf>,
-    /// `None` unless it is one of estimo's canned models.
+    /// What is known of the old model: the spec of one of estimo's canned models, or else the new spec with the
+    /// vocabularies that it says the old model had.
     pub spec: Option<Spec>,
+    /// The hashed fields of a model that does not say whether it trimmed its words.
+    hashed_fields: BTreeSet<String>,
 }
 
 impl WarmSource {
     pub fn find(context: &Context, path: &Path) -> Result<Self> {
         let storage = &context.storage;
+        let hashed_fields = BTreeSet::new();
         if let Ok(Located::Export(export)) = locate(storage, path) {
             let spec = exports::read_own(storage, &export)?
                 .filter(|(draft, _)| draft.family() == Family::Canned)
@@ -31,11 +40,8 @@ impl WarmSource {
                 .transpose()?;
             // A folder of TensorFlow's has both, and its checkpoints have the optimizer's state.
             if JobFolder::new(storage, path).checkpoints()?.is_empty() {
-                return Ok(Self {
-                    folder: JobFolder::new(storage, &export),
-                    chosen: Some(export.join(VARIABLES)),
-                    spec,
-                });
+                let chosen = Some(export.join(VARIABLES));
+                return Ok(Self { folder: JobFolder::new(storage, &export), chosen, spec, hashed_fields });
             }
         }
         let (folder, chosen) = JobFolder::around(storage, path)?;
@@ -44,7 +50,68 @@ impl WarmSource {
                 .no_model()
                 .with_hint("--warm-start-from takes a checkpoint's prefix, or a folder with one"));
         }
-        Ok(Self { spec: folder.spec()?, folder, chosen })
+        Ok(Self { spec: folder.spec()?, folder, chosen, hashed_fields })
+    }
+
+    /// Its trainer's state, if it is a checkpoint of estimo's.
+    pub fn state(&self, context: &Context) -> Result<Option<State>> {
+        self.folder.load(&context.silenced(), self.chosen.as_deref(), |bundle| {
+            State::is_in(&bundle).then(|| State::read(&bundle)).transpose()
+        })
+    }
+
+    /// Settles those parts of a new canned model's spec on which the old weights' meaning depends.
+    pub fn prepare(&mut self, context: &Context, spec: &mut Spec) -> Result<()> {
+        let bundle = self.folder.load(&context.silenced(), self.chosen.as_deref(), Ok)?;
+        let reach = Reach::new(spec, &bundle);
+        spec.set_field_statistics(Vec::new());
+        if let Some(earlier) = &self.spec {
+            spec.adopt_column_statistics(earlier);
+            return reach.follow_label(spec, earlier);
+        }
+        let is_by_estimo =
+            State::is_in(&bundle) || exports::read_record(&context.storage, &self.folder.path).is_some();
+        reach.follow_unknown_model(spec, is_by_estimo)?;
+        self.hashed_fields = reach.hashed_fields(spec).into_iter().map(str::to_owned).collect();
+        for (column, path) in &spec.train.warm_start.vocabularies {
+            let Some(field) = spec.columns[*column].kind.category() else { continue };
+            let words = read_words(&context.storage, path)?;
+            let words = words.iter().map(|word| field.word(word, spec.input.trim)).collect();
+            self.spec.get_or_insert_with(|| spec.clone()).set_words(*column, words);
+        }
+        Ok(())
+    }
+
+    /// Refuses padded words in a hashed field. The old trainer may or may not have trimmed them, and each choice
+    /// gives them other ids.
+    pub fn refuse_padding(&self, reading: Reading, data: &Data, schema: &Schema) -> Result<()> {
+        let fields = schema.fields.iter().map(|field| field.name.clone()).enumerate();
+        let fields: Vec<_> = fields.filter(|(_, name)| self.hashed_fields.contains(name)).collect();
+        if fields.is_empty() {
+            return Ok(());
+        }
+        let index = Arc::clone(&data.index);
+        let isa = reading.isa;
+        let check = move |number: usize| {
+            let (batch, _) = index.read(number)?.parse(isa);
+            for (at, name) in &fields {
+                let mut words = batch.columns[*at].spans().iter().map(|span| span.of(&batch.text));
+                if let Some(word) = words.find(|word| trimmed(word).len() < word.len()) {
+                    return Err(Error::model(format!(
+                        "the field {} has padded words such as {}, and the checkpoint does not say whether they were trimmed before they were hashed",
+                        quoted(name),
+                        quoted(word)
+                    ))
+                    .with_hint("set `input.trim` to false if the old trainer read them as they stand, as TensorFlow does, or to true if it stripped them"));
+                }
+            }
+            Ok(())
+        };
+        for checked in reading.pool.pipeline(0..data.index.chunks(), 4 * reading.pool.threads(), check) {
+            checked?;
+            reading.context.check_stop()?;
+        }
+        Ok(())
     }
 
     /// Takes a graph's variables that have the same name and shape there.
@@ -71,17 +138,8 @@ impl WarmSource {
     }
 
     pub fn load(&self, context: &Context, spec: &Spec, network: &mut Network) -> Result<()> {
-        let mut earlier = self.spec.clone();
-        for (column, path) in spec.train.warm_start.vocabularies.iter().filter(|_| self.spec.is_none()) {
-            let Some(field) = spec.columns[*column].kind.category() else { continue };
-            let words = read_words(&context.storage, path)?
-                .iter()
-                .map(|word| field.word(word, spec.input.trim))
-                .collect();
-            earlier.get_or_insert_with(|| spec.clone()).set_words(*column, words);
-        }
         let (taken, prefix) = self.folder.load(context, self.chosen.as_deref(), |bundle| {
-            Ok((warm_start(network, spec, &bundle, earlier.as_ref())?, bundle.prefix().to_owned()))
+            Ok((warm_start(network, spec, &bundle, self.spec.as_ref())?, bundle.prefix().to_owned()))
         })?;
         let slots = match taken.without_slots.len() {
             0 => "with their optimizer state".to_owned(),
@@ -94,11 +152,6 @@ impl WarmSource {
         ));
         if !taken.fresh.is_empty() {
             context.warn(format!("these variables start anew: {}", listed(&taken.fresh)));
-        }
-        if earlier.is_some_and(|earlier| earlier.label.vocabulary != spec.label.vocabulary) {
-            context.warn(
-                "the warm-start model has another `label.vocabulary`, so its logits meant other classes",
-            );
         }
         Ok(())
     }
