@@ -6,7 +6,6 @@ use std::sync::Arc;
 use estimo_error::{Error, Result};
 use estimo_kernels::Pool;
 use estimo_kernels::hashing::concatenate;
-use estimo_kernels::random::Random;
 use estimo_storage::Storage;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -14,8 +13,8 @@ use crate::chunk::{Layout, Origin};
 use crate::cutter::Cut;
 use crate::files::{OpenFile, Rows};
 use crate::spool::{Spool, Spooled};
-use crate::typed::{ParquetFile, Slice};
-use crate::{CHUNK_ROWS, Chunk, Input};
+use crate::typed::{ParquetFile, Slice, without_appendix};
+use crate::{CHUNK_ROWS, Chunk, Input, folded_name};
 
 /// Where each chunk of some files lies. It takes about a sixth of a byte for each row.
 #[derive(Clone)]
@@ -30,6 +29,7 @@ struct Entries {
     spool: Arc<Spool>,
     rows: u64,
     fingerprint: u64,
+    fields_fingerprint: u64,
 }
 
 struct Entry {
@@ -39,41 +39,35 @@ struct Entry {
     spooled: Option<Spooled>,
     /// Set if a table has it.
     slice: Option<Box<Slice>>,
-    rows_before: u64,
 }
 
-/// The rows that are held out, or the others.
-#[derive(Clone, Copy)]
+/// Some of the rows, such as those that are held out.
+#[derive(Clone)]
 struct Part {
-    share: f64,
-    seed: u64,
-    is_held: bool,
+    /// For each chunk, a bit for each of its rows.
+    masks: Arc<[[u64; CHUNK_ROWS / 64]]>,
+    rows: u64,
+    fingerprint: u64,
 }
 
 impl Part {
-    /// Of the first so many. Every stretch of the data gives its share.
-    fn held(self, rows: u64) -> u64 {
-        (rows as f64 * self.share).round() as u64
+    fn rows_of(&self, chunk: usize) -> Vec<usize> {
+        (0..CHUNK_ROWS).filter(|row| self.masks[chunk][row / 64] >> (row % 64) & 1 == 1).collect()
     }
+}
 
-    fn rows_of(self, entry: &Entry) -> Vec<usize> {
-        let held = self.held(entry.rows_before + entry.cut.rows as u64) - self.held(entry.rows_before);
-        let mut rows: Vec<usize> = (0..entry.cut.rows).collect();
-        Random::keyed(&[self.seed, entry.rows_before]).shuffle(&mut rows);
-        let others = rows.split_off(rows.len().min(held as usize));
-        itertools::sorted(if self.is_held { rows } else { others }).collect()
-    }
+/// Of the names that delimited text gives its cells. The chunks of other formats hold their cells by name.
+fn hash_of_names(origin: &Origin) -> u64 {
+    let Layout::Table(table) = &origin.layout else { return 0 };
+    table.names.iter().map(|name| xxh3_64(folded_name(name).as_bytes())).fold(0, concatenate)
 }
 
 impl Entries {
     fn push(&mut self, origin: &Arc<Origin>, (cut, spooled, hash): (Cut, Option<Spooled>, u64)) {
-        self.entries.push(Entry {
-            origin: Arc::clone(origin),
-            cut,
-            spooled,
-            slice: None,
-            rows_before: self.rows,
-        });
+        if self.entries.last().is_none_or(|last| !Arc::ptr_eq(&last.origin, origin)) {
+            self.fields_fingerprint = concatenate(self.fields_fingerprint, hash_of_names(origin));
+        }
+        self.entries.push(Entry { origin: Arc::clone(origin), cut, spooled, slice: None });
         (self.rows, self.fingerprint) = (self.rows + cut.rows as u64, concatenate(self.fingerprint, hash));
     }
 
@@ -92,7 +86,7 @@ impl Entries {
             let (mut stripe, mut bytes, mut chunks) =
                 (file.stripe(first..rows.min(first + length))?, Vec::new(), Vec::new());
             while let Some(cut) = stripe.next(&mut bytes)? {
-                chunks.push((cut, Some(spool.put(&bytes)?), xxh3_64(&bytes)));
+                chunks.push((cut, Some(spool.put(&bytes)?), xxh3_64(without_appendix(&bytes))));
             }
             Ok(chunks)
         };
@@ -115,10 +109,11 @@ impl Index {
         mut progress: impl FnMut(u64) -> Result<()>,
     ) -> Result<Self> {
         let (storage, spool) = (input.storage.clone(), Arc::new(Spool::new(memory)));
-        let mut all = Entries { storage, entries: Vec::new(), spool, rows: 0, fingerprint: 0 };
+        let mut all =
+            Entries { storage, entries: Vec::new(), spool, rows: 0, fingerprint: 0, fields_fingerprint: 0 };
         let slices =
             input.table.iter().map(|table| table.slices(input)).next().transpose()?.unwrap_or_default();
-        let hash = |slice: Slice| slice.chunk().map(|chunk| (xxh3_64(&chunk.bytes), slice));
+        let hash = |slice: Slice| slice.chunk().map(|chunk| (xxh3_64(without_appendix(&chunk.bytes)), slice));
         for hashed in pool.pipeline(slices.into_iter(), 4 * pool.threads(), hash) {
             let (hash, slice) = hashed?;
             all.push(slice.origin(), (slice.cut, None, hash));
@@ -140,28 +135,35 @@ impl Index {
         Ok(Self { all: Arc::new(all), part: None })
     }
 
-    /// The rows to train on, and a seeded share of them to hold out. Both have every chunk, some perhaps empty.
-    pub fn split(&self, share: f64, seed: u64) -> [Self; 2] {
-        [false, true]
-            .map(|is_held| Self { all: Arc::clone(&self.all), part: Some(Part { share, seed, is_held }) })
+    /// Only the rows whose bits are set, by their positions in each chunk's batch. It has every chunk, some perhaps
+    /// empty. `keys` say how they were chosen, and count in the fingerprint.
+    pub fn select(&self, masks: Vec<[u64; CHUNK_ROWS / 64]>, keys: &[u64]) -> Self {
+        let rows = masks.iter().flatten().map(|bits| u64::from(bits.count_ones())).sum();
+        let fingerprint = keys.iter().copied().fold(self.all.fingerprint, concatenate);
+        Self { all: Arc::clone(&self.all), part: Some(Part { masks: masks.into(), rows, fingerprint }) }
     }
 
     pub fn chunks(&self) -> usize {
         self.all.entries.len()
     }
 
+    /// The rows that a chunk was cut with, whether they are selected or not.
+    pub fn rows_in(&self, chunk: usize) -> usize {
+        self.all.entries[chunk].cut.rows
+    }
+
     pub fn rows(&self) -> u64 {
-        match self.part {
-            Some(part) if part.is_held => part.held(self.all.rows),
-            part => self.all.rows - part.map_or(0, |part| part.held(self.all.rows)),
-        }
+        self.part.as_ref().map_or(self.all.rows, |part| part.rows)
     }
 
     /// A hash of all the rows' bytes. It stays the same if files are moved or compressed.
     pub fn fingerprint(&self) -> u64 {
-        let settings =
-            self.part.iter().flat_map(|part| [part.share.to_bits(), part.seed, part.is_held.into()]);
-        settings.fold(self.all.fingerprint, concatenate)
+        self.part.as_ref().map_or(self.all.fingerprint, |part| part.fingerprint)
+    }
+
+    /// A hash of what gives those bytes their meaning, such as the files' headers.
+    pub fn fields_fingerprint(&self) -> u64 {
+        self.all.fields_fingerprint
     }
 
     /// The names of the first file's columns, if it states their order.
@@ -175,7 +177,7 @@ impl Index {
     }
 
     pub fn read(&self, number: usize) -> Result<Chunk> {
-        let entry @ Entry { origin, cut, spooled, slice, .. } = &self.all.entries[number];
+        let Entry { origin, cut, spooled, slice, .. } = &self.all.entries[number];
         let bytes = match (spooled, slice) {
             (Some(spooled), _) => self.all.spool.get(spooled)?,
             (_, Some(slice)) => slice.chunk()?.bytes,
@@ -193,7 +195,7 @@ impl Index {
             origin: Arc::clone(origin),
             cut: *cut,
             bytes,
-            kept: self.part.map(|part| part.rows_of(entry)),
+            kept: self.part.as_ref().map(|part| part.rows_of(number)),
         })
     }
 }

@@ -14,6 +14,10 @@ fn masked(crc: u32) -> u32 {
     crc.rotate_right(15).wrapping_add(0xa282_ead8)
 }
 
+fn unmasked(masked: u32) -> u32 {
+    masked.wrapping_sub(0xa282_ead8).rotate_left(15)
+}
+
 fn masked_crc(bytes: &[u8]) -> u32 {
     masked(crc32c::crc32c(bytes))
 }

@@ -11,7 +11,7 @@ use estimo_graph::build::{Graph, Mode};
 use estimo_kernels::{Isa, Pool};
 use estimo_model::blueprint::Blueprint;
 use estimo_model::custom::{Part, Traced, columns_in};
-use estimo_model::encode::Encoder;
+use estimo_model::encode::{Encoder, Sieve};
 use estimo_model::examples::Examples;
 use estimo_model::net::{Network, Workspace};
 use estimo_model::sharing::{Parcel, Shareable};
@@ -70,6 +70,7 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
     }
 
     let schema = Encoder::new(&spec, true).schema().clone();
+    start.sieve = Some(Arc::new(Sieve::new(&spec)));
     let (train, eval) = start.index(settings(&spec), &schema)?;
     if let Some(warm) = warm.as_ref().filter(|_| !states_trim) {
         warm.refuse_padding(reading, &train, &schema)?;

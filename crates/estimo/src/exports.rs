@@ -72,8 +72,22 @@ pub fn versions(storage: &Storage, base: &Path) -> Result<Vec<(u64, PathBuf)>> {
     Ok(whole)
 }
 
-/// Adds a version, whose number is the time or else one more than the highest. Exports that are written at the
-/// same time get different numbers.
+/// The highest number in a base and, if that is one of a job's, in all of those. A number may be ahead of the clock.
+pub fn highest_number(storage: &Storage, base: &Path) -> Result<u64> {
+    let mut bases = vec![base.to_owned()];
+    if let Some(exports) = base.parent().filter(|parent| parent.ends_with(EXPORTS)) {
+        let folders = storage.entries(exports)?.into_iter().filter(|(_, is_folder)| *is_folder);
+        bases.extend(folders.map(|(name, _)| exports.join(name)));
+    }
+    let mut highest = 0;
+    for base in &bases {
+        highest = numbered(storage, base)?.map(|(number, _)| number).fold(highest, u64::max);
+    }
+    Ok(highest)
+}
+
+/// Adds a version, whose number is the time or else one more than [`highest_number`]. Exports that are written at
+/// the same time get different numbers.
 pub fn write(
     storage: &Storage,
     base: &Path,
@@ -81,10 +95,22 @@ pub fn write(
     best: Option<Score>,
     fill: impl FnOnce(&mut BundleWriter) -> Result<Contents>,
 ) -> Result<PathBuf> {
+    write_above(storage, base, None, global_step, best, fill)
+}
+
+/// As [`write`], for a caller that may know the highest number, and so spares a look at all exports.
+pub fn write_above(
+    storage: &Storage,
+    base: &Path,
+    mut highest: Option<u64>,
+    global_step: u64,
+    best: Option<Score>,
+    fill: impl FnOnce(&mut BundleWriter) -> Result<Contents>,
+) -> Result<PathBuf> {
     let next_number = || {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let above_others = numbered(storage, base)?.map(|(number, _)| number.saturating_add(1));
-        Ok(above_others.fold(now, u64::max).to_string())
+        let highest = highest.take().map_or_else(|| highest_number(storage, base), Ok)?;
+        Ok(now.max(highest.saturating_add(1)).to_string())
     };
     storage.put_new_folder(base, next_number, |folder| {
         let mut contents = Contents::default();
@@ -104,18 +130,18 @@ pub fn write(
     })
 }
 
-/// Leaves the newest `keep`, or all if that is zero. The caller must hold the job's lock.
+/// Leaves the newest `keep` of estimo's own exports, or all if that is zero. The caller must hold the job's lock.
 pub fn prune(storage: &Storage, base: &Path, keep: usize) -> Result<()> {
     let all = versions(storage, base)?;
-    all.iter()
-        .rev()
-        .skip(keep)
-        .filter(|_| keep > 0)
-        .try_for_each(|(_, folder)| storage.withdraw_folder(folder, GRAPH_FILE))?;
+    for (_, folder) in all.iter().rev().skip(keep).filter(|_| keep > 0) {
+        if storage.is_file(&folder.join(RECORD))? {
+            storage.withdraw_folder(folder, GRAPH_FILE)?;
+        }
+    }
     if is_url(base) {
         // What a killed run began, or began to remove.
         let is_left = |version: &(u64, PathBuf)| {
-            !all.contains(version) && all.last().is_some_and(|last| version < last)
+            all.binary_search(version).is_err() && all.last().is_some_and(|last| version < last)
         };
         for (_, folder) in numbered(storage, base)?.filter(is_left) {
             storage.remove_if_abandoned(&folder, GRAPH_FILE)?;
@@ -125,20 +151,27 @@ pub fn prune(storage: &Storage, base: &Path, keep: usize) -> Result<()> {
 }
 
 /// `None` unless this estimo can tell what it says.
+pub fn find_record(storage: &Storage, folder: &Path) -> Result<Option<Record>> {
+    let path = folder.join(RECORD);
+    if !storage.is_file(&path)? {
+        return Ok(None);
+    }
+    let record = serde_json::from_slice::<Record>(&storage.read(&path, 1 << 20)?);
+    Ok(record.ok().filter(|record| record.version <= VERSION))
+}
+
 pub fn read_record(storage: &Storage, folder: &Path) -> Option<Record> {
-    serde_json::from_slice(&storage.read(&folder.join(RECORD), 1 << 20).ok()?)
-        .ok()
-        .filter(|record: &Record| record.version <= VERSION)
+    find_record(storage, folder).ok().flatten()
 }
 
 /// The spec of an export that estimo wrote. `None` for any other, and for one that was changed since: those are
 /// run by their graphs.
 pub fn read_own(storage: &Storage, folder: &Path) -> Result<Option<(Draft, Record)>> {
-    let (Some(record), Ok(yaml)) =
-        (read_record(storage, folder), storage.read(&folder.join(SPEC), LARGEST_GRAPH))
-    else {
+    let Some(record) = find_record(storage, folder)? else { return Ok(None) };
+    if !storage.is_file(&folder.join(SPEC))? {
         return Ok(None);
-    };
+    }
+    let yaml = storage.read(&folder.join(SPEC), LARGEST_GRAPH)?;
     if record.checksums
         != [checksum(&storage.read(&folder.join(GRAPH_FILE), LARGEST_GRAPH)?), checksum(&yaml)]
     {

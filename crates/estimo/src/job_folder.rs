@@ -1,5 +1,6 @@
 //! The job folder: its resolved spec and its checkpoints.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use estimo_data::read_text;
@@ -79,9 +80,23 @@ impl JobFolder {
             .transpose()
     }
 
-    /// Whether the spec's name is taken by a file that is the user's own.
-    pub fn has_foreign_spec(&self) -> Result<bool> {
-        Ok(self.storage.is_file(&self.path.join(SPEC_FILE))? && self.draft()?.is_none())
+    /// The name of a file of the user's own that a job here would replace.
+    pub fn foreign_file(&self) -> Result<Option<&'static str>> {
+        if self.draft()?.is_some() {
+            return Ok(None);
+        }
+        let has = |name: &str| self.storage.exists(&self.path.join(name));
+        if has(SPEC_FILE)? {
+            return Ok(Some(SPEC_FILE));
+        }
+        if has(checkpoint_list::FILE_NAME)? && checkpoint_list::read(&self.storage, &self.path)?.is_empty() {
+            return Ok(Some(checkpoint_list::FILE_NAME));
+        }
+        // A run that is killed in its first save may leave its graphs and no spec.
+        if has(GRAPHS_FILE)? && self.graphs().is_err() {
+            return Ok(Some(GRAPHS_FILE));
+        }
+        Ok(None)
     }
 
     pub fn write_spec(&self, yaml: &str) -> Result<()> {
@@ -106,43 +121,75 @@ impl JobFolder {
         }
     }
 
-    /// Their prefixes, oldest first. Without the list, they are found by their indexes, which are written last.
+    /// The prefixes that the folder lists. The last is its model: the newest, or the best of a run that has ended.
     pub fn checkpoints(&self) -> Result<Vec<PathBuf>> {
-        let mut prefixes = checkpoint_list::read(&self.storage, &self.path)?;
-        if prefixes.is_empty() {
-            let names = self.storage.list(&self.path)?;
-            prefixes
-                .extend(names.iter().filter_map(|name| Some(self.path.join(name.strip_suffix(".index")?))));
-            prefixes.sort_by_key(|prefix| step_of(prefix));
-        }
+        let listed = checkpoint_list::read(&self.storage, &self.path)?;
+        if listed.is_empty() { self.found_checkpoints() } else { Ok(listed) }
+    }
+
+    /// All that have an index, which is written last, whether they are listed or not. Oldest first.
+    pub fn found_checkpoints(&self) -> Result<Vec<PathBuf>> {
+        let names = self.storage.list(&self.path)?;
+        let mut prefixes: Vec<PathBuf> =
+            names.iter().filter_map(|name| Some(self.path.join(name.strip_suffix(".index")?))).collect();
+        prefixes.sort_by_cached_key(|prefix| step_of(prefix));
         Ok(prefixes)
     }
 
-    /// Calls `load` on the checkpoints from the newest back, until one is whole. `None` if there are none.
+    /// Whether a failure to load a checkpoint shows that it is not whole. One in reading files that are all there
+    /// may pass, and shows nothing.
+    pub fn is_damage(&self, prefix: &Path, cause: &Error) -> Result<bool> {
+        if cause.kind() != ErrorKind::Io {
+            return Ok(cause.kind() == ErrorKind::Damaged);
+        }
+        let start = format!("{}.", prefix.file_name().unwrap_or_default().display());
+        let names = self.storage.list(&self.path)?;
+        let suffixes: Vec<&str> = names.iter().filter_map(|name| name.strip_prefix(&start)).collect();
+        let shard_counts: Vec<usize> = suffixes
+            .iter()
+            .filter_map(|suffix| suffix.strip_prefix("data-")?.split_once("-of-")?.1.parse().ok())
+            .collect();
+        let has_data = shard_counts.iter().any(|&count| count <= shard_counts.len());
+        Ok(!has_data || !suffixes.contains(&"index"))
+    }
+
+    /// Calls `load` on the folder's model or, if that is damaged, on the newest checkpoint that is whole. `None` if
+    /// there are none.
     pub fn load_newest<T>(
         &self,
         context: &Context,
         mut load: impl FnMut(Bundle) -> Result<T>,
     ) -> Result<Option<T>> {
-        let mut prefixes = self.checkpoints()?;
-        let (mut left, mut failures) = (prefixes.clone(), Vec::new());
+        let mut listed = self.checkpoints()?;
+        let mut left = Vec::from_iter(listed.last().cloned());
+        let mut failures: Vec<Error> = Vec::new();
         while let Some(prefix) = left.pop() {
-            match Bundle::open(&self.storage, &prefix).and_then(&mut load) {
-                Err(cause) if matches!(cause.kind(), ErrorKind::Damaged | ErrorKind::Io) => {
-                    failures.push(cause)
-                }
-                loaded => {
-                    for failure in failures.iter().filter(|_| loaded.is_ok()) {
+            let cause = match Bundle::open(&self.storage, &prefix).and_then(&mut load) {
+                Ok(loaded) => {
+                    for failure in &failures {
                         context.warn(format!("{}; using {} instead", failure.message(), prefix.display()));
                     }
-                    return loaded.map(Some);
+                    return Ok(Some(loaded));
                 }
-            }
+                Err(cause) if matches!(cause.kind(), ErrorKind::Damaged | ErrorKind::Io) => cause,
+                Err(cause) => return Err(cause),
+            };
             // A trainer may have pruned it in the meantime.
             let now = self.checkpoints()?;
-            if now != prefixes {
-                (prefixes, left, failures) = (now.clone(), now, Vec::new());
+            if now != listed {
+                left = Vec::from_iter(now.last().cloned());
+                listed = now;
+                failures.clear();
+                continue;
             }
+            if !self.is_damage(&prefix, &cause)? {
+                return Err(cause);
+            }
+            if failures.is_empty() {
+                left = self.found_checkpoints()?;
+                left.retain(|other| *other != prefix);
+            }
+            failures.push(cause);
         }
         failures.into_iter().next().map_or(Ok(None), |newest| {
             Err(newest
@@ -173,23 +220,37 @@ impl JobFolder {
         self.path.join(format!("{PREFIX}{step}"))
     }
 
-    /// Writes a checkpoint, lists it after those of the steps in `kept`, and then removes all others.
-    pub fn commit(
+    /// Writes a checkpoint's files. Readers take it once it is listed.
+    pub fn write_checkpoint(
         &self,
         step: u64,
-        kept: &[u64],
         shards: usize,
         fill: impl FnOnce(&mut BundleWriter) -> Result<()>,
     ) -> Result<()> {
-        let listed: Vec<PathBuf> = kept.iter().chain([&step]).map(|&step| self.prefix(step)).collect();
-        write_sharded_bundle(&self.storage, &self.prefix(step), shards, fill)?;
-        checkpoint_list::write(&self.storage, &self.path, &listed)?;
+        write_sharded_bundle(&self.storage, &self.prefix(step), shards, fill)
+    }
+
+    /// Lists the checkpoints of these steps, of which the last becomes the folder's model.
+    pub fn list_checkpoints(&self, steps: &[u64]) -> Result<()> {
+        let prefixes: Vec<PathBuf> = steps.iter().map(|&step| self.prefix(step)).collect();
+        checkpoint_list::write(&self.storage, &self.path, &prefixes)
+    }
+
+    /// The steps that any file of a checkpoint is named for.
+    pub fn steps_with_files(&self) -> Result<BTreeSet<u64>> {
+        Ok(self.storage.list(&self.path)?.iter().filter_map(|name| step_of(Path::new(name))).collect())
+    }
+
+    pub fn remove_checkpoints(&self, steps: &BTreeSet<u64>) -> Result<()> {
+        if steps.is_empty() {
+            return Ok(());
+        }
         // In reverse, an index goes before its data, so a checkpoint that can be found is whole.
-        for path in self.storage.list(&self.path)?.iter().rev().map(|name| self.path.join(name)) {
-            if step_of(&path).is_some_and(|old| old != step && !kept.contains(&old)) {
-                self.storage.remove(&path)?;
+        for name in self.storage.list_files(&self.path)?.iter().rev() {
+            if step_of(Path::new(name)).is_some_and(|step| steps.contains(&step)) {
+                self.storage.remove(&self.path.join(name))?;
             }
         }
-        self.storage.sweep(&self.path)
+        Ok(())
     }
 }

@@ -70,4 +70,4 @@ pub use predict::{Instances, OutputFormat, Predicted};
 pub use predictor::Predictor;
 pub use preview::{ColumnView, Preview, RowView, preview};
 pub use spec::Spec;
-pub use train::{TaskReport, TrainReport, Trainer};
+pub use train::{MetricsOn, TaskReport, TrainReport, Trainer};

@@ -2,17 +2,19 @@
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use estimo_data::{Batch, Chunks, Column, Field, MISSING_INTEGER, Values};
 use estimo_error::{Error, Result};
 use estimo_kernels::Isa;
-use estimo_model::encode::{Encoder, Explained};
+use estimo_model::encode::{Encoder, Explained, Sieve};
 use estimo_model::spec::{Draft, Family, Spec, Task, trimmed};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::locate::draft_at;
 use crate::train::data::Reading;
+use crate::train::holdout::{self, Past};
 use crate::train::team::Team;
 use crate::{Context, rows};
 
@@ -95,11 +97,21 @@ fn learn(reading: Reading, spec: &mut Spec, files: Vec<PathBuf>) -> Result<estim
     let schema = Encoder::new(spec, true).schema().clone();
     let input = rows::input(reading.context, &spec.input, schema.clone(), true);
     let all = reading.index(&input, files)?;
-    let holdout = spec.eval.holdout.filter(|_| spec.input.eval_files.is_empty());
-    let parts = holdout.map(|(share, seed)| all.split(share, seed)).transpose()?;
     // Bad rows are among the things to show.
     spec.input.skip_limit = Some(u64::MAX);
-    reading.learn(parts.as_ref().map_or(&all, |[train, _]| train), &schema, spec, None)?;
+    let mut split = None;
+    if let Some(settings) = spec.eval.holdout.filter(|_| spec.input.eval_files.is_empty()) {
+        let sieve = Some(Arc::new(Sieve::new(spec)));
+        let request = holdout::Request {
+            settings,
+            schema: &schema,
+            sieve,
+            skip_limit: Some(u64::MAX),
+            past: Past::None,
+        };
+        split = Some(holdout::split(reading, &all, &request)?);
+    }
+    reading.learn(split.as_ref().map_or(&all, |split| &split.train), &schema, spec, None)?;
     Ok((*all.index).clone())
 }
 

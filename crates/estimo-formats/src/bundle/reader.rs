@@ -10,7 +10,7 @@ use prost::encoding::decode_varint;
 
 use super::{index_path, shard_path, slices, table};
 use crate::proto::{BundleEntry, BundleHeader, DataType};
-use crate::{masked, masked_crc};
+use crate::{masked, masked_crc, unmasked};
 
 const LARGEST_INDEX: u64 = 256 << 20;
 const MOST_SHARDS: i32 = 4096;
@@ -42,6 +42,12 @@ fn product(sizes: impl IntoIterator<Item = usize>) -> Option<usize> {
 impl Stored {
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// The checksum of its bytes, which is the same however its rows are partitioned.
+    fn checksum(&self) -> u32 {
+        let parts = self.parts.iter().map(|part| (unmasked(part.entry.crc32c), part.entry.size as usize));
+        parts.reduce(|all, (crc, size)| (crc32c::crc32c_combine(all.0, crc, size), 0)).map_or(0, |all| all.0)
     }
 
     /// `None` if the entry contradicts itself or the data files.
@@ -129,6 +135,17 @@ impl Bundle {
 
     pub fn tensors(&self) -> &BTreeMap<String, Stored> {
         &self.tensors
+    }
+
+    /// Whether `other` holds each of its float tensors with the same values, by their checksums.
+    pub fn has_weights_of(&self, other: &Bundle) -> bool {
+        let mut weights = self.tensors.iter().filter(|(_, stored)| stored.dtype == DataType::Float);
+        weights.all(|(name, own)| {
+            other
+                .tensors
+                .get(name)
+                .is_some_and(|other| own.shape == other.shape && own.checksum() == other.checksum())
+        })
     }
 
     fn find(&self, name: &str, fits: impl Fn(DataType) -> bool) -> Result<&Stored> {

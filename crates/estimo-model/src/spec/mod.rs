@@ -24,7 +24,9 @@ pub use fields::{Category, Normalize, Number};
 pub use graph_models::{Family, GraphSpec, TranslatorSpec};
 pub use model::{Label, ModelSpec, Side, Task};
 pub use optimizer::{Clip, Method, Optimizer, Schedule};
-pub use run::{Cadence, EarlyStopping, EvalSpec, Goal, InputSpec, Patience, TrainSpec, WarmStart};
+pub use run::{
+    Cadence, EarlyStopping, EvalSpec, Goal, HoldoutSpec, InputSpec, Patience, TrainSpec, WarmStart,
+};
 use section::{Section, Setting};
 pub use statistics::FieldStatistics;
 pub use tree::Word;

@@ -67,6 +67,13 @@ pub struct Goal {
     pub higher_is_better: bool,
 }
 
+impl Goal {
+    /// By how much `value` is better than `other`.
+    pub fn gain(&self, value: f64, other: f64) -> f64 {
+        if self.higher_is_better { value - other } else { other - value }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Patience {
     Evaluations(u64),
@@ -87,13 +94,20 @@ pub struct EvalSpec {
     pub cadence: Cadence,
     pub start_delay_seconds: f64,
     pub steps: Option<u64>,
-    /// The share of the training rows to evaluate on if there are no evaluation files, and the seed that picks them.
-    pub holdout: Option<(f64, u64)>,
+    /// It applies if there are no evaluation files.
+    pub holdout: Option<HoldoutSpec>,
     pub batch_size: usize,
     /// What an export takes, unless its exporter says otherwise.
     pub serving: Serving,
     /// There is at least one.
     pub exporters: Vec<Exporter>,
+}
+
+/// The share of the training rows to evaluate on, and the seed that picks them.
+#[derive(Clone, Copy, Debug)]
+pub struct HoldoutSpec {
+    pub share: f64,
+    pub seed: u64,
 }
 
 const LARGEST_BATCH: u64 = 1 << 24;
@@ -340,9 +354,12 @@ pub fn read_eval(eval: &mut Section, train: &TrainSpec, goals: Goals) -> Result<
         share.is_none_or(|share| share > 0.0 && share < 1.0),
         "must be a share between 0 and 1, such as 0.1",
     )?;
-    let holdout = share
-        .map(|share| Ok::<_, estimo_error::Error>((eval.or("holdout", share)?, eval.or("holdout_seed", 0)?)))
-        .transpose()?;
+    let holdout = match share {
+        Some(share) => {
+            Some(HoldoutSpec { share: eval.or("holdout", share)?, seed: eval.or("holdout_seed", 0)? })
+        }
+        None => None,
+    };
     Ok(EvalSpec {
         holdout,
         cadence,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use estimo_data::{Batch, Index, Input, Rejects, Schema};
-use estimo_error::{Error, Result};
+use estimo_error::Result;
 use estimo_kernels::{Isa, Pool};
 use estimo_model::encode::{Encoder, Learner, Sieve, Tally};
 use estimo_model::skew::Watcher;
@@ -121,28 +121,5 @@ impl Reading<'_> {
         warnings.iter().for_each(|warning| self.context.warn(warning));
         spec.set_field_statistics(statistics);
         Ok(())
-    }
-}
-
-impl Data {
-    /// The rows to train on, and those that are held out.
-    pub fn split(&self, share: f64, seed: u64) -> Result<[Self; 2]> {
-        let rows = self.index.rows();
-        if self.stream.is_some() {
-            return Err(
-                Error::spec("no rows can be held out of a stream").with_hint("give rows to evaluate on")
-            );
-        }
-        if rows < 2 {
-            return Err(Error::data("there is only one row, so none can be held out")
-                .with_hint("remove `eval.holdout`"));
-        }
-        // Each part gets at least one row.
-        let share = share.clamp(1.0 / rows as f64, 1.0 - 1.0 / rows as f64);
-        Ok(self.index.split(share, seed).map(|index| Self {
-            files: self.files.clone(),
-            index: Arc::new(index),
-            stream: None,
-        }))
     }
 }

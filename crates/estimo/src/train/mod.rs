@@ -4,11 +4,13 @@ pub(crate) mod data;
 mod eval_reading;
 mod exporters;
 mod feed;
+pub(crate) mod holdout;
+mod judging;
 mod order;
 mod run;
 mod saver;
 pub(crate) mod start;
-mod state;
+pub(crate) mod state;
 pub(crate) mod team;
 #[cfg(test)]
 mod tests;
@@ -19,7 +21,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use estimo_error::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::graph::Traced;
 use crate::{Context, Metrics, Spec, Table};
@@ -67,17 +69,22 @@ pub struct Trainer {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct TrainReport {
-    /// The steps that the model has had in all.
+    /// The steps that the delivered model has had in all. Under early stopping, or with only `best` exporters, that
+    /// is the model of the best step.
     pub global_step: u64,
+    /// The step at which training ended.
+    pub last_step: u64,
     /// The rows that this run trained on, counted once for each epoch.
     pub examples: u64,
     /// From the first byte read to the last step, with parsing and without checkpoints or evaluations.
     pub seconds: f64,
     /// `examples` over `seconds`.
     pub examples_per_second: f64,
-    /// Of the final evaluation.
+    /// Of the delivered model.
     pub metrics: Metrics,
-    /// The export of the final model or, with only a `best` exporter, of the best one.
+    /// The rows that `metrics` are of. `None` if the run did not evaluate.
+    pub metrics_on: Option<MetricsOn>,
+    /// An export of the delivered model.
     pub export_dir: Option<PathBuf>,
     /// The rows in the final evaluation.
     pub eval_examples: u64,
@@ -88,6 +95,19 @@ pub struct TrainReport {
     /// In a cluster, this task's own part. There the chief's `examples` are those of all tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskReport>,
+}
+
+/// The rows that a run's metrics are of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MetricsOn {
+    /// Evaluation files, or a table given in their place.
+    EvalFiles,
+    /// Rows that `eval.holdout` kept out of training.
+    Holdout,
+    /// Rows that the model has trained on, or may have. Such metrics flatter it.
+    TrainingRows,
 }
 
 /// What one task of a cluster did.

@@ -1,24 +1,23 @@
 //! The training loop, for any model.
 
 use std::cell::Cell;
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use estimo_cluster::Tables;
 use estimo_error::{Error, ErrorKind, Result, is_url};
 use estimo_formats::events::EventLog;
 use estimo_kernels::{Isa, Pool};
-use estimo_model::spec::{Cadence, EvalSpec, TrainSpec};
+use estimo_model::spec::{Cadence, EvalSpec, Goal, TrainSpec};
 
-use super::TrainReport;
 use super::data::Data;
 use super::exporters::Exporters;
 use super::feed::Feed;
+use super::judging::{Judged, Occasion, delivery_goal};
 use super::saver::Saver;
 use super::state::State;
 use super::team::Team;
-use super::trainee::{Pass, Rows, Trainee};
+use super::trainee::{Rows, Trainee};
+use super::{MetricsOn, TrainReport};
 use crate::job_folder::JobFolder;
 use crate::{Context, Evaluation, Progress};
 
@@ -64,6 +63,7 @@ pub struct Setup<'a> {
     pub eval_name: Option<&'a str>,
     pub train: Data,
     pub eval: Option<Data>,
+    pub metrics_on: MetricsOn,
     pub team: Team<'a>,
     /// The chief's, if the model has shards.
     pub tables: Option<&'a Tables>,
@@ -72,6 +72,16 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
+    /// The rows that the metrics are of.
+    pub fn evaluated(&self) -> &Data {
+        self.eval.as_ref().unwrap_or(&self.train)
+    }
+
+    /// See [`delivery_goal`].
+    pub fn goal(&self) -> Option<&Goal> {
+        delivery_goal(self.settings, self.judging, !self.only_trains)
+    }
+
     /// Whether all that the model has read from its shards came.
     pub fn check_tables(&self) -> Result<()> {
         self.tables.map_or(Ok(()), Tables::check)
@@ -95,12 +105,17 @@ pub struct Run<'a, M: Trainee> {
     pub(super) model: &'a mut M,
     pub(super) state: State,
     pub(super) batch: M::Rows,
-    saver: Saver,
+    pub(super) saver: Saver,
     pub(super) exporters: Exporters,
     events: EventLog,
-    eval_events: EventLog,
-    evaluation: Option<Evaluation>,
-    evaluated_at: Instant,
+    pub(super) eval_events: EventLog,
+    /// The last one that this process made.
+    pub(super) evaluation: Option<Evaluation>,
+    pub(super) evaluated_at: Instant,
+    /// The last step whose metrics have been compared with the best.
+    pub(super) judged_step: Option<u64>,
+    /// Set once the weights in memory are those of an earlier step than the state's.
+    pub(super) rewound_to: Option<u64>,
     pub(super) examples: u64,
     pub(super) skipped_rows: u64,
 }
@@ -111,14 +126,21 @@ pub fn run(setup: &Setup, model: &mut impl Trainee, state: State, watch: Stopwat
 }
 
 impl<'a, M: Trainee> Run<'a, M> {
-    pub fn new(setup: &'a Setup, model: &'a mut M, state: State) -> Result<Self> {
+    pub fn new(setup: &'a Setup, model: &'a mut M, mut state: State) -> Result<Self> {
         let (storage, folder, step) = (&setup.context.storage, &setup.folder.path, state.global_step);
+        let exporters = Exporters::new(setup, model, step)?;
+        match setup.goal() {
+            None => state.top = None,
+            // A best exporter remembers across runs, also on new training rows.
+            Some(goal) if setup.settings.early_stopping.is_none() => state.top = exporters.top(setup, goal),
+            Some(_) => {}
+        }
         Ok(Run {
             setup,
             state,
             batch: model.no_rows(),
             saver: Saver::new(step),
-            exporters: Exporters::new(setup, model, step)?,
+            exporters,
             model,
             events: EventLog::new(storage, folder, step + 1),
             // An evaluator does not know yet where the run resumes.
@@ -129,6 +151,8 @@ impl<'a, M: Trainee> Run<'a, M> {
             ),
             evaluation: None,
             evaluated_at: Instant::now(),
+            judged_step: None,
+            rewound_to: None,
             examples: 0,
             skipped_rows: 0,
         })
@@ -137,7 +161,7 @@ impl<'a, M: Trainee> Run<'a, M> {
     fn complete(&mut self, mut watch: Stopwatch) -> Result<TrainReport> {
         let context = self.setup.context;
         if self.state.evaluation_due {
-            watch.without(|| self.evaluate_on_schedule())?;
+            watch.without(|| self.evaluate_in_training(Occasion::Scheduled))?;
         }
         if self.is_done() {
             context.note(format!(
@@ -160,21 +184,25 @@ impl<'a, M: Trainee> Run<'a, M> {
             ));
         }
         let stopped_early = stopped_early.is_some();
-        self.save()?;
-        let (mut evaluation, mut export_dir) =
-            (Evaluation::of(self.state.global_step, 0, 0, Vec::new()), None);
+        self.deliver()?;
+        let mut judged = None;
         if !self.setup.only_trains {
             if self.setup.eval.is_none() {
                 context.note("there are no evaluation files and no `eval.holdout`, so the metrics are of the training rows");
             }
-            (evaluation, export_dir) = self.have_judged(true)?.unwrap_or((evaluation, None));
+            judged = self.have_judged(Occasion::Final)?;
         }
+        let metrics_on = judged.as_ref().map(|_| self.setup.metrics_on);
+        let Judged { evaluation, export_dir } = judged
+            .unwrap_or_else(|| Judged { evaluation: Evaluation::of(0, 0, 0, Vec::new()), export_dir: None });
         Ok(TrainReport {
-            global_step: self.state.global_step,
+            global_step: self.step_in_hand(),
+            last_step: self.state.global_step,
             examples: self.examples,
             seconds,
             examples_per_second: self.examples as f64 / seconds,
             metrics: evaluation.metrics,
+            metrics_on,
             export_dir,
             eval_examples: evaluation.examples,
             skipped_rows: self.skipped_rows,
@@ -222,7 +250,9 @@ impl<'a, M: Trainee> Run<'a, M> {
             if let Err(interrupted) = context.check_stop() {
                 return self.save().and(Err(interrupted));
             }
-            let ends_epoch = feed.next(settings.batch_size, &mut self.batch)?;
+            let ends_epoch = feed
+                .next(settings.batch_size, &mut self.batch)
+                .or_else(|cause| self.save().and(Err(cause)))?;
             (self.state.position, self.state.shuffle) = feed.position();
             let has_stepped = self.batch.count() > 0;
             if has_stepped {
@@ -309,7 +339,7 @@ impl<'a, M: Trainee> Run<'a, M> {
 
     pub(super) fn pause(&mut self, [evaluates, saves]: [bool; 2], watch: &mut Stopwatch) -> Result<()> {
         if evaluates {
-            watch.without(|| self.evaluate_on_schedule())?;
+            watch.without(|| self.evaluate_in_training(Occasion::Scheduled))?;
         }
         if saves { watch.without(|| self.save()) } else { Ok(()) }
     }
@@ -343,7 +373,7 @@ impl<'a, M: Trainee> Run<'a, M> {
     }
 
     /// A step's loss is from before its update, so the last update has not been judged yet.
-    fn check_last_update(&mut self) -> Result<()> {
+    pub(super) fn check_last_update(&mut self) -> Result<()> {
         if self.model.is_sound(self.setup.pool, &self.batch) {
             return Ok(());
         }
@@ -357,62 +387,6 @@ impl<'a, M: Trainee> Run<'a, M> {
         self.check_last_update()?;
         self.events.flush().and_then(|()| self.eval_events.flush())?;
         self.saver.save(self.setup, self.model, &mut self.state)
-    }
-
-    fn evaluate_on_schedule(&mut self) -> Result<()> {
-        self.check_last_update()?;
-        self.state.evaluation_due = true;
-        // The training so far is not lost to a bad evaluation file, or to an export that fails.
-        let judged = self.have_judged(false).or_else(|cause| self.save().and(Err(cause)))?;
-        (self.state.evaluation_due, self.evaluated_at) = (false, Instant::now());
-        let Some((evaluation, _)) = judged else { return Ok(()) };
-        self.setup.context.report(Progress::Evaluated(&evaluation));
-        if let Some(rule) = &self.setup.settings.early_stopping {
-            match evaluation.metrics.get(&rule.goal.metric) {
-                Some(value) => self.state.record(rule, value),
-                None => self
-                    .setup
-                    .context
-                    .warn(format!("{} is undefined, so it cannot stop training", rule.goal.metric)),
-            }
-        }
-        Ok(())
-    }
-
-    /// Evaluates and exports.
-    pub(super) fn judge(&mut self, is_final: bool) -> Result<(Evaluation, Option<PathBuf>)> {
-        let evaluation = self.evaluate()?;
-        if is_final || !matches!(self.setup.team, Team::Alone) {
-            self.eval_events.flush()?;
-        }
-        let exported = (!self.setup.only_trains)
-            .then(|| self.exporters.export(self.setup, self.model, &evaluation, is_final))
-            .transpose()?;
-        Ok((evaluation, exported.flatten()))
-    }
-
-    fn evaluate(&mut self) -> Result<Evaluation> {
-        let (Setup { context, pool, judging, train, eval, .. }, step) = (self.setup, self.state.global_step);
-        if let Some(known) = self.evaluation.as_ref().filter(|known| known.global_step == step) {
-            return Ok(known.clone());
-        }
-        let Data { files, index, .. } = eval.as_ref().unwrap_or(train);
-        let source = Arc::clone(index);
-        let chunks = Box::new((0..index.chunks()).map(move |number| source.read(number)));
-        let warns = self.evaluation.is_none() && eval.is_some();
-        let evaluation = self.model.evaluate(Pass {
-            context,
-            pool,
-            chunks,
-            files,
-            steps: judging.steps,
-            global_step: step,
-            warns,
-        })?;
-        self.setup.check_tables()?;
-        self.eval_events
-            .scalars(step, evaluation.metrics.iter().filter_map(|(name, value)| Some((name, value?))));
-        Ok(self.evaluation.insert(evaluation).clone())
     }
 
     /// Says where a failed run leaves the model. One that saved nothing leaves nothing.
@@ -432,6 +406,12 @@ impl<'a, M: Trainee> Run<'a, M> {
             ErrorKind::Interrupted if step > 0 => {
                 Error::new(ErrorKind::Interrupted, format!("interrupted; the model is saved at step {step}"))
                     .with_hint("run the same command again to resume")
+            }
+            ErrorKind::Data if self.saver.has_saved => {
+                self.setup.context.note(format!(
+                    "the model is saved at step {step}; on changed training files it goes on under --continue"
+                ));
+                cause
             }
             _ => cause,
         }

@@ -1,14 +1,19 @@
 //! Writing a run's checkpoints, and choosing which to keep.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Instant;
 
 use estimo_error::Result;
+use itertools::Itertools;
 
 use super::run::Setup;
 use super::state::State;
 use super::trainee::Trainee;
 use crate::Progress;
-use crate::job_folder::step_of;
+use crate::job_folder::{JobFolder, step_of};
+
+/// The list is written anew at each save, so it names only so many. Older checkpoints stay in the folder.
+const MOST_LISTED: usize = 1000;
 
 pub struct Saver {
     /// The step that the newest checkpoint has, or that the model started from.
@@ -17,16 +22,82 @@ pub struct Saver {
     milestone_at: Instant,
     /// Whether this run has changed the folder for good.
     pub has_saved: bool,
+    /// It is read from the folder once, when it is first needed.
+    history: Option<History>,
+}
+
+/// The steps of a folder's checkpoints.
+#[derive(Default)]
+struct History {
+    /// Those that count towards `keep_checkpoint_max`, oldest first.
+    recent: VecDeque<u64>,
+    /// Older ones that are kept as milestones.
+    milestones: BTreeSet<u64>,
+    /// An older one that is kept for as long as it is the best.
+    top: Option<u64>,
+    /// Those that did not lead to this model, such as a damaged one. They stay until they are as old as those that
+    /// are pruned.
+    strays: BTreeSet<u64>,
+}
+
+impl History {
+    fn read(folder: &JobFolder, saved_step: u64) -> Result<Self> {
+        let mut strays = folder.steps_with_files()?;
+        let listed = folder.checkpoints()?.into_iter().filter_map(|prefix| step_of(&prefix));
+        let earlier = listed.chain([saved_step]).filter(|step| *step <= saved_step && strays.remove(step));
+        let recent = earlier.sorted().collect();
+        Ok(Self { recent, strays, ..Self::default() })
+    }
+
+    /// Adds the state's step, and returns the steps whose checkpoints must go. A `limit` of zero keeps all.
+    fn add(&mut self, state: &State, limit: usize) -> BTreeSet<u64> {
+        self.recent.push_back(state.global_step);
+        self.strays.remove(&state.global_step);
+        if limit == 0 {
+            return BTreeSet::new();
+        }
+        let mut old: BTreeSet<u64> = self.recent.drain(..self.recent.len().saturating_sub(limit)).collect();
+        old.extend(self.top.take());
+        if self.recent.len() == limit {
+            let newer = self.strays.split_off(&self.recent[0]);
+            old.append(&mut std::mem::replace(&mut self.strays, newer));
+        }
+        let mut dropped = BTreeSet::new();
+        for step in old {
+            if state.milestones.binary_search(&step).is_ok() {
+                self.milestones.insert(step);
+            } else if state.top.as_ref().is_some_and(|top| top.step == step) {
+                self.top = Some(step);
+            } else {
+                dropped.insert(step);
+            }
+        }
+        dropped
+    }
+
+    /// The steps to list, with `model` as the last.
+    fn listing(&self, model: u64) -> Vec<u64> {
+        let newest_first = self.recent.iter().rev().chain(self.milestones.iter().rev()).take(MOST_LISTED);
+        let others = newest_first.copied().chain(self.top).filter(|&step| step != model);
+        others.sorted().chain([model]).collect()
+    }
 }
 
 impl Saver {
     pub fn new(step: u64) -> Self {
-        Self { saved_step: step, saved_at: Instant::now(), milestone_at: Instant::now(), has_saved: false }
+        let now = Instant::now();
+        Self { saved_step: step, saved_at: now, milestone_at: now, has_saved: false, history: None }
+    }
+
+    fn history(&mut self, folder: &JobFolder) -> Result<&mut History> {
+        let history = self.history.take().map_or_else(|| History::read(folder, self.saved_step), Ok)?;
+        Ok(self.history.insert(history))
     }
 
     /// A step is never saved twice, since replacing the two files of a checkpoint could not be atomic.
     pub fn save(&mut self, setup: &Setup, model: &impl Trainee, state: &mut State) -> Result<()> {
-        let (step, settings, folder) = (state.global_step, setup.settings, setup.folder);
+        let Setup { context, settings, folder, tables, .. } = setup;
+        let step = state.global_step;
         if step == self.saved_step {
             return Ok(());
         }
@@ -35,23 +106,34 @@ impl Saver {
             state.milestones.push(step);
             self.milestone_at = Instant::now();
         }
-        // Any that are listed after the one that was restored are damaged.
-        let steps = folder.checkpoints()?.into_iter().filter_map(|prefix| step_of(&prefix));
-        let steps: Vec<u64> = steps.filter(|&old| old <= self.saved_step).collect();
-        let recent =
-            settings.keep_checkpoints.checked_sub(1).map_or(0, |others| steps.len().saturating_sub(others));
-        let is_kept = |&(at, old): &(usize, u64)| at >= recent || state.milestones.contains(&old);
-        let kept: Vec<u64> = steps.into_iter().enumerate().filter(is_kept).map(|(_, old)| old).collect();
-        folder.commit(step, &kept, setup.tables.map_or(1, |tables| tables.data_files()), |writer| {
+        let is_first = !self.has_saved;
+        let history = self.history(folder)?;
+        folder.write_checkpoint(step, tables.map_or(1, |tables| tables.data_files()), |writer| {
             setup.check_tables()?;
-            setup.tables.iter().try_for_each(|tables| tables.save(step, writer))?;
+            tables.iter().try_for_each(|tables| tables.save(step, writer))?;
             model.save(step, writer)?;
             state.write(writer)?;
             // The spec must be there before the checkpoint is, but not if that is refused.
-            model.describe_in(folder)
+            if is_first { model.describe_in(folder) } else { Ok(()) }
         })?;
-        (self.saved_step, self.saved_at, self.has_saved) = (step, Instant::now(), true);
-        setup.context.report(Progress::Saved(&folder.prefix(step)));
+        let dropped = history.add(state, settings.keep_checkpoints);
+        folder.list_checkpoints(&history.listing(step))?;
+        self.saved_step = step;
+        self.has_saved = true;
+        folder.remove_checkpoints(&dropped)?;
+        if is_first {
+            context.storage.sweep(&folder.path)?;
+        }
+        self.saved_at = Instant::now();
+        context.report(Progress::Saved(&folder.prefix(step)));
         Ok(())
+    }
+
+    /// Makes the checkpoint of this step the one that the folder stands for.
+    pub fn deliver(&mut self, folder: &JobFolder, step: u64) -> Result<()> {
+        if folder.checkpoints()?.last() == Some(&folder.prefix(step)) {
+            return Ok(());
+        }
+        folder.list_checkpoints(&self.history(folder)?.listing(step))
     }
 }

@@ -6,19 +6,24 @@ use std::sync::Arc;
 
 use estimo_cluster::{Layout, Role, Tables};
 use estimo_data::{Input, Schema, Table};
-use estimo_error::{Error, Result};
+use estimo_error::{Error, ErrorKind, Result};
+use estimo_formats::bundle::Bundle;
 use estimo_kernels::Isa;
+use estimo_model::encode::Sieve;
 use estimo_model::spec::{Change, Draft, EvalSpec, Family, InputSpec, TrainSpec};
 use estimo_storage::FolderLock;
 
 use super::data::{Data, Reading};
+use super::holdout::{self, Holdout, Past};
+use super::judging::delivery_goal;
 use super::order::Position;
 use super::run::{Setup, Stopwatch};
-use super::state::State;
+use super::state::{State, fingerprint};
 use super::team::{self, Brief, Team};
 use super::trainee::Trainee;
-use super::{TrainReport, Trainer};
-use crate::job_folder::{JobFolder, SPEC_FILE};
+use super::warm::WarmSource;
+use super::{MetricsOn, TrainReport, Trainer};
+use crate::job_folder::{JobFolder, SPEC_FILE, step_of};
 use crate::rows;
 
 pub fn start(trainer: &Trainer) -> Result<TrainReport> {
@@ -81,6 +86,11 @@ pub struct Start<'a> {
     pub sources: [Source; 2],
     /// What a new model starts from.
     pub warm: Option<PathBuf>,
+    /// If the model has one, it tells the holdout of classes and of rows that do not train.
+    pub sieve: Option<Arc<Sieve>>,
+    holdout: Holdout,
+    /// Whether the run will deliver its best step, and not its last.
+    has_goal: bool,
     watch: Stopwatch,
 }
 
@@ -118,6 +128,9 @@ impl<'a> Start<'a> {
                 stored: None,
                 sources,
                 warm: None,
+                sieve: None,
+                holdout: Holdout::Nothing,
+                has_goal: false,
                 watch: Stopwatch::start(),
             });
         }
@@ -126,9 +139,9 @@ impl<'a> Start<'a> {
             Error::model(format!("another trainer is running in {place}"))
                 .with_hint("wait for it to end, or give another --job-dir")
         })?;
-        if folder.has_foreign_spec()? {
+        if let Some(name) = folder.foreign_file()? {
             return Err(Error::model(format!(
-                "{place} has a {SPEC_FILE} that estimo did not write, and would replace"
+                "{place} has a {name} that estimo did not write, and would replace"
             ))
             .with_hint("give a --job-dir of the job's own"));
         }
@@ -159,6 +172,9 @@ impl<'a> Start<'a> {
             stored,
             sources,
             warm,
+            sieve: None,
+            holdout: Holdout::Nothing,
+            has_goal: delivery_goal(train, eval, !trainer.only_trains).is_some(),
             watch: Stopwatch::start(),
         })
     }
@@ -197,21 +213,47 @@ impl<'a> Start<'a> {
         } else if !eval.is_empty() {
             return Ok((all, Some(self.watch.without(|| index(eval, eval_input))?)));
         }
-        let Some((share, seed)) = settings.eval.holdout else { return Ok((all, None)) };
-        let [rest, held] = all.split(share, seed)?;
+        let Some(wanted) = settings.eval.holdout else { return Ok((all, None)) };
+        let request = holdout::Request {
+            settings: wanted,
+            schema,
+            sieve: self.sieve.clone(),
+            skip_limit: settings.input.skip_limit,
+            past: Past::None,
+        };
+        let split = self.hold_out(&all, request)?;
         context.note(format!(
             "holding out {} of {} rows to evaluate on",
-            held.index.rows(),
+            split.held.index.rows(),
             all.index.rows()
         ));
-        Ok((rest, Some(held)))
+        self.holdout = split.holdout;
+        Ok((split.train, Some(split.held)))
+    }
+
+    /// Splits the rows in keeping with what the model, or the one that it starts from, has trained on.
+    fn hold_out(&self, all: &Data, request: holdout::Request) -> Result<holdout::Split> {
+        let Reading { context, team, .. } = self.reading;
+        if let Team::Follows(member) = team {
+            let brief: Brief = member.brief(&|| context.check_stop())?;
+            return holdout::repeat(self.reading, all, &request, brief.holdout);
+        }
+        let own = self.folder.load_newest(&context.silenced(), |bundle| State::read(&bundle))?;
+        let warm = self
+            .warm
+            .as_ref()
+            .map(|path| WarmSource::find(context, path)?.state(context))
+            .transpose()?
+            .flatten();
+        let past = own.as_ref().map(Past::Own).or(warm.as_ref().map(Past::Warm)).unwrap_or(Past::None);
+        holdout::split(self.reading, all, &holdout::Request { past, ..request })
     }
 
     /// For a task that follows a chief: the spec with what that has learned from the data.
     pub fn chiefs_spec(&self, train: &Data) -> Result<Option<Draft>> {
         let Reading { context, team: Team::Follows(member), .. } = self.reading else { return Ok(None) };
-        let Brief { spec, data } = member.brief(&|| context.check_stop())?;
-        if data != fingerprint(train) && self.reading.team.role() == Role::Worker {
+        let Brief { spec, data, .. } = member.brief(&|| context.check_stop())?;
+        if data != fingerprint(&train.index) && self.reading.team.role() == Role::Worker {
             return Err(Error::data(format!(
                 "its {} training rows are not those of the chief",
                 train.index.rows()
@@ -221,22 +263,44 @@ impl<'a> Start<'a> {
         Draft::from_yaml(&spec, "the chief's spec", Path::new("")).map(Some)
     }
 
-    /// The folder's newest state, with the model's weights as they were then. `None` if it has none.
+    /// The checkpoint at which the last run ended, if that run delivered an earlier one and this run goes on with it.
+    fn end_of_last_run(&self, train: &Data) -> Result<Option<Bundle>> {
+        let listed = self.folder.checkpoints()?;
+        let delivered = listed.last().and_then(|prefix| step_of(prefix));
+        let last = listed.iter().max_by_key(|prefix| step_of(prefix));
+        let Some(last) = last.filter(|last| self.has_goal && step_of(last) > delivered) else {
+            return Ok(None);
+        };
+        let read = Bundle::open(&self.reading.context.storage, last)
+            .and_then(|bundle| Ok((State::read(&bundle)?, bundle)));
+        match read {
+            Ok((state, bundle)) => {
+                let goes_on = state.is_on(&train.index) && state.top.map(|top| top.step) == delivered;
+                Ok(goes_on.then_some(bundle))
+            }
+            Err(cause) if self.folder.is_damage(last, &cause)? => Ok(None),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// The state that the run goes on from, with the model's weights as they were then. `None` if the folder has none.
     pub fn restore(&mut self, model: &mut impl Trainee, train: &Data) -> Result<Option<State>> {
-        let (Reading { context, team, .. }, Self { trainer, folder, watch, tables, .. }) =
-            (self.reading, self);
-        let data = fingerprint(train);
+        let Reading { context, team, .. } = self.reading;
         match team {
             // Its weights come with each step, or from checkpoints.
-            Team::Follows(_) => return Ok(Some(State::new(data))),
+            Team::Follows(_) => return Ok(Some(State::new(&train.index))),
             Team::Leads(chief) => {
-                *tables = watch.without(|| chief.gather(model.shareable(), &|| context.check_stop()))?
+                self.tables =
+                    self.watch.without(|| chief.gather(model.shareable(), &|| context.check_stop()))?
             }
             Team::Alone => {}
         }
-        let load = |bundle: estimo_formats::bundle::Bundle| {
+        let end = self.end_of_last_run(train)?;
+        let Self { trainer, folder, watch, tables, .. } = self;
+        let mut load = |bundle: Bundle| {
             let state = State::read(&bundle)?;
-            if state.data != data && !trainer.takes_new_files && !trainer.goes_further {
+            let has_same_rows = state.is_on(&train.index);
+            if !has_same_rows && !trainer.takes_new_files && !trainer.goes_further {
                 return Err(Error::model(format!(
                     "the model in {} was trained on other rows than these",
                     folder.path.display()
@@ -244,14 +308,18 @@ impl<'a> Start<'a> {
                 .with_hint("add --continue to go on with the new files, or train in a new --job-dir"));
             }
             model.restore(&bundle, state.global_step)?;
-            if state.data == data {
+            if has_same_rows {
                 context.note(format!("resuming from {}", bundle.prefix().display()));
                 return Ok(state);
             }
             context.note(format!("continuing from {} on new rows", bundle.prefix().display()));
-            Ok(state.on_new_data(data.clone()))
+            Ok(state.on_new_data(&train.index))
         };
-        let state = watch.without(|| folder.load_newest(context, load))?;
+        let state = watch.without(|| match end.map(&mut load) {
+            Some(Err(cause)) if cause.kind() == ErrorKind::Damaged => folder.load_newest(context, load),
+            Some(loaded) => loaded.map(Some),
+            None => folder.load_newest(context, load),
+        })?;
         tables.iter().filter(|_| state.is_none()).try_for_each(|tables| tables.initialize()).map(|()| state)
     }
 
@@ -268,7 +336,16 @@ impl<'a> Start<'a> {
             self.watch.without(|| model.warm_start(context, path))?;
         }
         let (mut state, mut limits) =
-            (state.unwrap_or_else(|| State::new(fingerprint(&train))), settings.train.clone());
+            (state.unwrap_or_else(|| State::new(&train.index)), settings.train.clone());
+        let metrics_on = match &eval {
+            Some(eval) if eval.index.fingerprint() != train.index.fingerprint() => match &self.holdout {
+                Holdout::Nothing => MetricsOn::EvalFiles,
+                holdout if holdout.is_doubtful() => MetricsOn::TrainingRows,
+                _ => MetricsOn::Holdout,
+            },
+            _ => MetricsOn::TrainingRows,
+        };
+        state.begin_run(&train.index, &eval.as_ref().unwrap_or(&train).index, self.holdout);
         if self.trainer.goes_further {
             if limits.epochs.is_some() && !state.position.starts_epoch() {
                 state.position = Position { epoch: state.position.epoch + 1, ..Position::default() };
@@ -292,6 +369,7 @@ impl<'a> Start<'a> {
             eval_name: self.trainer.eval_name.as_deref(),
             train,
             eval,
+            metrics_on,
             team,
             tables: self.tables.as_deref(),
             own,
@@ -299,13 +377,13 @@ impl<'a> Start<'a> {
         setup.tables.iter().try_for_each(|tables| tables.push(model.shareable()))?;
         match team {
             Team::Follows(member) => return Err(team::follow(&setup, member, model, state)),
-            Team::Leads(chief) => chief.brief(&Brief { spec: model.yaml(), data: state.data.clone() }),
+            Team::Leads(chief) => chief.brief(&Brief {
+                spec: model.yaml(),
+                data: state.data.clone(),
+                holdout: state.holdout.clone(),
+            }),
             Team::Alone => {}
         }
         super::run::run(&setup, model, state, self.watch)
     }
-}
-
-fn fingerprint(data: &Data) -> String {
-    format!("{:016x}", data.index.fingerprint())
 }

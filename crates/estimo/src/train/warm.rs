@@ -70,7 +70,7 @@ impl WarmSource {
             return reach.follow_label(spec, earlier);
         }
         let is_by_estimo =
-            State::is_in(&bundle) || exports::read_record(&context.storage, &self.folder.path).is_some();
+            State::is_in(&bundle) || exports::find_record(&context.storage, &self.folder.path)?.is_some();
         reach.follow_unknown_model(spec, is_by_estimo)?;
         self.hashed_fields = reach.hashed_fields(spec).into_iter().map(str::to_owned).collect();
         for (column, path) in &spec.train.warm_start.vocabularies {

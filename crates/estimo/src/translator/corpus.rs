@@ -121,9 +121,12 @@ pub fn sentence(batch: &Batch, side: usize, row: usize) -> std::borrow::Cow<'_, 
 pub fn learn(Reading { context, isa, .. }: Reading, data: &Data, size: usize) -> Result<[Vec<String>; 2]> {
     let (mut counts, mut rows) = ([Default::default(), Default::default()], 0);
     for number in 0..data.index.chunks() {
-        let (batch, _) = data.index.read(number)?.parse(isa);
-        itertools::iproduct!(0..2, 0..batch.rows)
-            .for_each(|(side, row)| Pieces::count(&mut counts[side], &sentence(&batch, side, row)));
+        let (batch, rejects) = data.index.read(number)?.parse(isa);
+        for (side, row) in
+            itertools::iproduct!(0..2, 0..batch.rows).filter(|&(_, row)| !rejects.contains(row))
+        {
+            Pieces::count(&mut counts[side], &sentence(&batch, side, row));
+        }
         rows += batch.rows as u64;
         context.reading("learning the vocabularies", rows)?;
     }

@@ -4,23 +4,26 @@ use estimo_cluster::{Member, Role};
 use estimo_error::{Error, Result};
 
 use super::work::Worker;
-use super::{Verdict, metrics_of};
+use super::{EvalOrder, Verdict, metrics_of};
 use crate::Progress;
 use crate::job_folder::global_step;
 use crate::train::exporters::Exporters;
+use crate::train::judging::Judged;
 use crate::train::run::{Run, Setup};
 use crate::train::state::State;
 use crate::train::trainee::Trainee;
 
 impl<M: Trainee> Run<'_, M> {
-    /// Of the newest checkpoint, since the one that was meant may have been pruned.
-    fn judge_newest(&mut self, is_final: bool) -> Result<Verdict> {
+    fn judge_checkpoint(&mut self, order: EvalOrder) -> Result<Verdict> {
         let Setup { context, folder, .. } = self.setup;
-        self.state.global_step = folder.load(context, None, |bundle| {
+        let chosen = order.step.map(|step| folder.prefix(step));
+        let step = folder.load(context, chosen.as_deref(), |bundle| {
             global_step(&bundle).and_then(|step| self.model.restore(&bundle, step).map(|()| step))
         })?;
-        self.exporters = Exporters::new(self.setup, self.model, self.state.global_step)?;
-        let (evaluation, export_dir) = self.judge(is_final)?;
+        self.state.global_step = step;
+        self.rewound_to = order.is_earlier.then_some(step);
+        self.exporters = Exporters::new(self.setup, self.model, step)?;
+        let Judged { evaluation, export_dir } = self.judge(order.occasion)?;
         context.report(Progress::Evaluated(&evaluation));
         let (global_step, examples, skipped_rows) =
             (evaluation.global_step, evaluation.examples, evaluation.skipped_rows);
@@ -30,7 +33,7 @@ impl<M: Trainee> Run<'_, M> {
             skipped_rows,
             metrics: metrics_of(&evaluation.metrics),
             export_dir,
-            stopped_early: false,
+            ..Verdict::default()
         })
     }
 }
@@ -41,7 +44,7 @@ pub fn follow(setup: &Setup, member: &Member, model: &mut impl Trainee, state: S
     let served = || {
         if member.layout().own.role == Role::Evaluator {
             let mut run = Run::new(setup, model, state)?;
-            return Ok(member.serve(check_stop, |is_final| run.judge_newest(is_final)));
+            return Ok(member.serve(check_stop, |order| run.judge_checkpoint(order)));
         }
         let tables = member.share(model.shareable())?;
         let mut worker = Worker::new(setup, &tables, model);

@@ -1,7 +1,6 @@
 //! The chief's part of the training loop.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Instant;
 
 use estimo_cluster::{Chief, Tables};
@@ -10,10 +9,11 @@ use estimo_model::spec::Cadence;
 
 use super::dealer::{Dealer, Outcome};
 use super::work::Worker;
-use super::{Team, Verdict};
+use super::{EvalOrder, Team, Verdict};
 use crate::Evaluation;
 use crate::rows::Faults;
 use crate::train::exporters::Exporters;
+use crate::train::judging::{Judged, Occasion};
 use crate::train::run::{Pace, Run, Setup, Stopwatch};
 use crate::train::trainee::Trainee;
 
@@ -133,29 +133,30 @@ impl<M: Trainee> Run<'_, M> {
         Ok(())
     }
 
-    /// Has the evaluator judge this step or, if there is none, does so itself. `None` if nothing waits for the result.
-    pub(in crate::train) fn have_judged(
-        &mut self,
-        is_final: bool,
-    ) -> Result<Option<(Evaluation, Option<PathBuf>)>> {
-        let (Team::Leads(chief), context) = (self.setup.team, self.setup.context) else {
-            return self.judge(is_final).map(Some);
-        };
+    /// Has the evaluator judge the step in hand or, if there is none, does so itself. `None` if nothing waits for the
+    /// result.
+    pub(in crate::train) fn have_judged(&mut self, occasion: Occasion) -> Result<Option<Judged>> {
+        let context = self.setup.context;
+        let Team::Leads(chief) = self.setup.team else { return self.judge(occasion).map(Some) };
         if chief.has_evaluator() {
             self.save()?;
-            let number = chief.ask_evaluator(&is_final);
-            if !is_final && self.setup.settings.early_stopping.is_none() {
+            let waits = occasion != Occasion::Scheduled || self.setup.goal().is_some();
+            let step = waits.then(|| self.step_in_hand());
+            let number =
+                chief.ask_evaluator(&EvalOrder { occasion, step, is_earlier: self.rewound_to.is_some() });
+            if !waits {
                 return Ok(None);
             }
             if let Some(Verdict { global_step, examples, skipped_rows, metrics, export_dir, .. }) =
                 chief.verdict(number, &|| context.check_stop())?
             {
-                return Ok(Some((Evaluation::of(global_step, examples, skipped_rows, metrics), export_dir)));
+                let evaluation = Evaluation::of(global_step, examples, skipped_rows, metrics);
+                return Ok(Some(Judged { evaluation, export_dir }));
             }
         }
         chief.warnings().iter().for_each(|warning| context.warn(warning));
         // An evaluator may have exported since.
         self.exporters = Exporters::new(self.setup, self.model, self.state.global_step)?;
-        self.judge(is_final).map(Some)
+        self.judge(occasion).map(Some)
     }
 }

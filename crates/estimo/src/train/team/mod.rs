@@ -18,7 +18,9 @@ use serde_json::json;
 
 pub use following::follow;
 
-use super::{TaskReport, TrainReport, Trainer};
+use super::holdout::Holdout;
+use super::judging::Occasion;
+use super::{MetricsOn, TaskReport, TrainReport, Trainer};
 use crate::Context;
 
 /// An evaluator that the chief does not expect takes a run for over if nobody answers for so long.
@@ -39,12 +41,25 @@ pub struct Brief {
     pub spec: String,
     /// The fingerprint of the training rows.
     pub data: String,
+    pub holdout: Holdout,
+}
+
+/// What the chief asks of the evaluator.
+#[derive(Serialize, Deserialize)]
+struct EvalOrder {
+    occasion: Occasion,
+    /// `None` means the newest checkpoint: where the chief does not wait, the one that was meant may be pruned.
+    step: Option<u64>,
+    /// Whether training went on past that step.
+    is_earlier: bool,
 }
 
 /// Of an evaluation, or of the whole run.
 #[derive(Default, Serialize, Deserialize)]
 struct Verdict {
     global_step: u64,
+    last_step: u64,
+    metrics_on: Option<MetricsOn>,
     examples: u64,
     skipped_rows: u64,
     metrics: Vec<(String, Option<f64>)>,
@@ -123,6 +138,8 @@ pub fn take_part(
                 *report;
             json!(Verdict {
                 global_step,
+                last_step: report.last_step,
+                metrics_on: report.metrics_on,
                 examples,
                 skipped_rows,
                 metrics: metrics_of(&report.metrics),
@@ -170,6 +187,8 @@ pub fn take_part(
     let seconds = started.elapsed().unwrap_or_default().as_secs_f64();
     Ok(TrainReport {
         global_step,
+        last_step: verdict.last_step,
+        metrics_on: verdict.metrics_on,
         examples: own.get().1,
         seconds,
         examples_per_second: own.get().1 as f64 / seconds,
