@@ -1,12 +1,13 @@
 //! Cutting a stream into runs of whole records. This is the only part of reading that is serial.
 
 use std::io::{Cursor, ErrorKind, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use estimo_error::{Error, Result};
 use estimo_formats::records;
 
 use crate::CHUNK_ROWS;
+use crate::notes::BlankRows;
 use crate::source::{Stream, name_of, read_error};
 use crate::text::{Dialect, Unfinished};
 
@@ -28,10 +29,13 @@ pub struct Cutter {
     /// Of `start`, in the stream.
     offset: u64,
     line: u64,
+    /// Whether backslashes escape, once a record has shown it.
+    backslash_escapes: Option<bool>,
+    pub blank_rows: BlankRows,
 }
 
 /// The place of a run of records.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Cut {
     pub offset: u64,
     pub length: usize,
@@ -40,11 +44,35 @@ pub struct Cut {
     pub rows: usize,
     /// Whether every line is a plain record.
     pub is_plain: bool,
+    pub has_backslash_escapes: bool,
+}
+
+/// Whole records at the start of what is not yet cut.
+#[derive(Default)]
+struct Run {
+    length: usize,
+    lines: u64,
+    rows: usize,
+    has_odd_lines: bool,
+    blank_rows: BlankRows,
+    /// What is wrong with the record after them.
+    fault: Option<Unfinished>,
 }
 
 impl Cutter {
     pub fn new(stream: Stream, path: PathBuf) -> Self {
-        Self { stream, path, buffer: Vec::new(), start: 0, end: 0, ended: false, offset: 0, line: 1 }
+        Self {
+            stream,
+            path,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            ended: false,
+            offset: 0,
+            line: 1,
+            backslash_escapes: None,
+            blank_rows: BlankRows::default(),
+        }
     }
 
     /// The start of the stream, long enough to hold a title, a header and a row, and whether that is all of it.
@@ -70,39 +98,64 @@ impl Cutter {
 
     /// The next run of rows and its text.
     pub fn next(&mut self, dialect: &Dialect) -> Result<Option<(Cut, &[u8])>> {
-        let (mut length, mut lines, mut rows, mut is_plain) = (0, 0, 0, true);
-        while rows < CHUNK_ROWS && length < LARGEST_CHUNK {
-            let rest = &self.buffer[self.start + length..self.end];
+        let mut dialect = dialect.clone();
+        dialect.has_backslash_escapes = self.backslash_escapes.unwrap_or(dialect.has_backslash_escapes);
+        let mut run = self.scan(&dialect)?;
+        if self.backslash_escapes.is_none() && (run.has_odd_lines || run.fault.is_some()) {
+            let text = &self.buffer[self.start..self.end];
+            let length = if run.fault.is_some() { text.len() } else { run.length };
+            self.backslash_escapes = dialect.find_backslash_escapes(text, length, self.ended);
+            if self.backslash_escapes == Some(!dialect.has_backslash_escapes) {
+                dialect.has_backslash_escapes ^= true;
+                run = self.scan(&dialect)?;
+            }
+        }
+        if let Some(why) = run.fault {
+            return Err(unfinished(why).at(place(&self.path, self.line + run.lines)));
+        }
+        let cut = Cut {
+            offset: self.offset,
+            length: run.length,
+            first_line: self.line,
+            rows: run.rows,
+            is_plain: !run.has_odd_lines,
+            has_backslash_escapes: dialect.has_backslash_escapes,
+        };
+        self.blank_rows.merge(run.blank_rows);
+        self.skip(run.length, run.lines);
+        Ok((cut.rows > 0).then(|| (cut, &self.buffer[self.start - cut.length..self.start])))
+    }
+
+    /// Finds the records of a chunk, and skips what is no row before them.
+    fn scan(&mut self, dialect: &Dialect) -> Result<Run> {
+        let mut run = Run::default();
+        while run.rows < CHUNK_ROWS && run.length < LARGEST_CHUNK && run.fault.is_none() {
+            let rest = &self.buffer[self.start + run.length..self.end];
             if rest.is_empty() && self.ended {
                 break;
             }
             match dialect.record(rest, self.ended) {
-                Ok(record) if record.length > LONGEST_RECORD => {
-                    return Err(unfinished(Unfinished::Line).at(format!(
-                        "{}, line {}",
-                        name_of(&self.path),
-                        self.line + lines
-                    )));
+                Ok(record) if record.length > LONGEST_RECORD => run.fault = Some(Unfinished::Line),
+                Ok(record) if run.rows == 0 && !record.is_row => {
+                    let Self { blank_rows, path, line, .. } = self;
+                    blank_rows.add(record.is_blank_row.into(), || place(path, *line));
+                    self.skip(record.consumed, record.lines);
                 }
-                Ok(record) if rows == 0 && !record.is_row => self.skip(record.consumed, record.lines),
                 Ok(record) => {
-                    (length, lines) = (length + record.consumed, lines + record.lines);
-                    rows += usize::from(record.is_row);
-                    is_plain &= record.is_plain;
+                    run.blank_rows
+                        .add(record.is_blank_row.into(), || place(&self.path, self.line + run.lines));
+                    run.length += record.consumed;
+                    run.lines += record.lines;
+                    run.rows += usize::from(record.is_row);
+                    run.has_odd_lines |= !record.is_plain;
                 }
-                Err(why) if why == Unfinished::StrayQuote || self.ended || rest.len() > LONGEST_RECORD => {
-                    return Err(unfinished(why).at(format!(
-                        "{}, line {}",
-                        name_of(&self.path),
-                        self.line + lines
-                    )));
+                Err(Unfinished::Line | Unfinished::Quote) if !self.ended && rest.len() <= LONGEST_RECORD => {
+                    self.read_more(rest.len())?
                 }
-                Err(_) => self.read_more(rest.len())?,
+                Err(why) => run.fault = Some(why),
             }
         }
-        let cut = Cut { offset: self.offset, length, first_line: self.line, rows, is_plain };
-        self.skip(length, lines);
-        Ok((rows > 0).then(|| (cut, &self.buffer[self.start - length..self.start])))
+        Ok(run)
     }
 
     /// The next run of TFRecord's records.
@@ -132,7 +185,7 @@ impl Cutter {
                 name_of(&self.path)
             )));
         }
-        let cut = Cut { offset: self.offset, length, first_line: self.line, rows, is_plain: false };
+        let cut = Cut { offset: self.offset, length, first_line: self.line, rows, ..Cut::default() };
         self.skip(length, rows as u64);
         Ok((rows > 0).then(|| (cut, &self.buffer[self.start - length..self.start])))
     }
@@ -159,11 +212,17 @@ impl Cutter {
     }
 }
 
+fn place(path: &Path, line: u64) -> String {
+    format!("{}, line {line}", name_of(path))
+}
+
 fn unfinished(why: Unfinished) -> Error {
     match why {
         Unfinished::Line => {
             Error::data(format!("the line is over the limit of {} MiB", LONGEST_RECORD >> 20))
         }
+        Unfinished::OtherHeader => Error::data("this line is a header with the columns in another order")
+            .with_hint("give each file on its own, not joined"),
         Unfinished::Quote | Unfinished::StrayQuote => Error::data("a quote opens here and is never closed")
             .with_hint(
                 "close it, or set `input.quotes: false` if quotes are ordinary characters in this file",

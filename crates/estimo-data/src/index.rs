@@ -11,7 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::chunk::{Layout, Origin};
 use crate::cutter::Cut;
-use crate::files::{OpenFile, Rows};
+use crate::files::Pass;
+use crate::open::Rows;
 use crate::spool::{Spool, Spooled};
 use crate::typed::{ParquetFile, Slice, without_appendix};
 use crate::{CHUNK_ROWS, Chunk, Input, folded_name};
@@ -66,6 +67,9 @@ impl Entries {
     fn push(&mut self, origin: &Arc<Origin>, (cut, spooled, hash): (Cut, Option<Spooled>, u64)) {
         if self.entries.last().is_none_or(|last| !Arc::ptr_eq(&last.origin, origin)) {
             self.fields_fingerprint = concatenate(self.fields_fingerprint, hash_of_names(origin));
+            if let Some(partitions) = origin.constants.fingerprint() {
+                self.fields_fingerprint = concatenate(self.fields_fingerprint, partitions);
+            }
         }
         self.entries.push(Entry { origin: Arc::clone(origin), cut, spooled, slice: None });
         (self.rows, self.fingerprint) = (self.rows + cut.rows as u64, concatenate(self.fingerprint, hash));
@@ -82,6 +86,7 @@ impl Entries {
         let (file, spool, rows) = (Arc::clone(file), Arc::clone(&self.spool), file.rows());
         // Each stripe decodes the columns' dictionaries anew, so they are few and long.
         let length = rows.div_ceil(pool.threads()).clamp(1 << 14, 1 << 20).next_multiple_of(CHUNK_ROWS);
+        let threads = pool.threads().min(file.most_threads());
         let decode = move |first: usize| -> Result<Vec<_>> {
             let (mut stripe, mut bytes, mut chunks) =
                 (file.stripe(first..rows.min(first + length))?, Vec::new(), Vec::new());
@@ -90,7 +95,7 @@ impl Entries {
             }
             Ok(chunks)
         };
-        for chunks in pool.pipeline((0..rows).step_by(length), pool.threads(), decode) {
+        for chunks in pool.pipeline((0..rows).step_by(length), threads, decode) {
             chunks?.into_iter().for_each(|chunk| self.push(origin, chunk));
             progress(self.rows)?;
         }
@@ -119,8 +124,8 @@ impl Index {
             all.push(slice.origin(), (slice.cut, None, hash));
             all.entries.last_mut().into_iter().for_each(|entry| entry.slice = Some(Box::new(slice.clone())));
         }
-        for path in paths {
-            let mut file = OpenFile::new(input, path)?;
+        let mut pass = Pass::new(input, paths)?;
+        while let Some(mut file) = pass.next_file()? {
             let origin = Arc::clone(&file.origin);
             if let Rows::Parquet(parquet, _) = &file.rows {
                 all.add_parquet(pool, &origin, parquet, &mut progress)?;
@@ -131,6 +136,7 @@ impl Index {
                 all.push(&origin, (cut, spooled, xxh3_64(bytes)));
                 progress(all.rows)?;
             }
+            pass.close(file);
         }
         Ok(Self { all: Arc::new(all), part: None })
     }
@@ -171,9 +177,15 @@ impl Index {
         let origin = &self.all.entries.first()?.origin;
         match &origin.layout {
             Layout::Table(table) if !table.has_header => None,
-            Layout::Examples(_) => None,
+            Layout::Examples(_) | Layout::Libsvm(_) => None,
             _ => origin.names(),
         }
+    }
+
+    /// See [`Chunk::weight`].
+    pub fn weight(&self, number: usize) -> usize {
+        let Entry { origin, cut, .. } = &self.all.entries[number];
+        origin.weight(cut)
     }
 
     pub fn read(&self, number: usize) -> Result<Chunk> {

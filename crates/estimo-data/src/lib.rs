@@ -4,6 +4,7 @@
 //! parse a chunk into a [`Batch`]. [`Chunks`] gives them in order; an [`Index`] gives them by number.
 
 mod batch;
+mod catalog;
 mod cells;
 mod chunk;
 mod cutter;
@@ -12,15 +13,23 @@ mod decimals;
 mod files;
 mod index;
 mod json;
+mod libsvm;
+mod listing;
 mod names;
+mod notes;
 mod numbers;
+mod open;
+mod rowwise;
 mod schema;
 mod slips;
 mod source;
 mod spelling;
 mod spool;
+mod streams;
+mod survey;
 mod text;
 mod typed;
+mod vectors;
 
 pub use batch::{Batch, Column, MISSING_INTEGER, Rejects, Span, Values};
 pub use chunk::{CHUNK_ROWS, Chunk};
@@ -30,11 +39,14 @@ pub use files::{Chunks, Format, Input};
 pub use index::Index;
 pub use json::parse_instances;
 pub use json::with_plain_numbers;
+pub use listing::{Listed, Shape, parents};
 pub use names::folded_name;
+pub use notes::Notes;
 pub use numbers::{MISSING_MARKS, is_missing, parse_integer};
-pub use schema::{Field, Kind, Schema};
+pub use schema::{Field, FieldPositions, Kind, Schema};
 pub use slips::{Slip, Slips};
 pub use source::read_text;
 pub use spelling::{Spelling, are_id_lists};
+pub use survey::survey_fields;
 pub use text::{Header, TextOptions, WHITESPACE};
 pub use typed::{Batches, Table};

@@ -1,5 +1,8 @@
 //! What a model wants from its input.
 
+use hashbrown::HashMap;
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::DatePart;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,12 +52,34 @@ pub struct Schema {
     /// If set, a batch of a file with named columns goes on with text for each of them. These names may be among
     /// them, and help to find the header.
     pub all_cells: Option<Vec<String>>,
+    pub positions: FieldPositions,
+}
+
+/// What lets [`Schema::add`] find a field without a search. It catches up with fields that came in other ways.
+#[derive(Debug, Default)]
+pub struct FieldPositions {
+    by_name_hash: HashMap<u64, Vec<usize>>,
+    /// The fields that it covers.
+    count: usize,
+}
+
+/// A schema is cloned for requests, and few clones are added to.
+impl Clone for FieldPositions {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 impl Schema {
     /// The position of this field, which is added if it is new.
     pub fn add(&mut self, field: Field) -> usize {
-        self.fields.iter().position(|known| *known == field).unwrap_or_else(|| {
+        let FieldPositions { by_name_hash, count } = &mut self.positions;
+        for (at, known) in self.fields.iter().enumerate().skip(*count) {
+            by_name_hash.entry(xxh3_64(known.name.as_bytes())).or_default().push(at);
+        }
+        *count = self.fields.len();
+        let mut alike = by_name_hash.get(&xxh3_64(field.name.as_bytes())).into_iter().flatten().copied();
+        alike.find(|&at| self.fields.get(at) == Some(&field)).unwrap_or_else(|| {
             self.fields.push(field);
             self.fields.len() - 1
         })

@@ -9,6 +9,8 @@ use estimo_error::{Error, Result, human_bytes, is_url};
 use estimo_formats::records;
 use estimo_storage::{Storage, Version};
 
+use crate::streams::{JoinedZlib, Watch, Watched};
+
 pub type Stream = Box<dyn Read + Send>;
 
 /// Enough to try a zlib stream's first block.
@@ -22,6 +24,13 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
     (b"ARROW1\0", "an Arrow or Feather file"),
     (b"Obj\x01", "an Avro file"),
     (b"SQLite format 3\0", "an SQLite database"),
+    (b"SEQ\x06", "a SequenceFile of Hadoop's"),
+    (b"RCF\x01", "an RCFile of Hive's"),
+    (b"\x04\x22\x4d\x18", "in LZ4"),
+    (b"\xff\x06\0\0sNaPpY", "in Snappy"),
+    (b"\x93NUMPY", "an array of NumPy's"),
+    (b"\x89HDF", "an HDF5 file"),
+    (b"PARE\x15", "an encrypted Parquet file"),
 ];
 pub const FORMATS: &str =
     "estimo reads delimited text, JSON Lines, Parquet and TFRecord, plain or in gzip, zlib or zstd";
@@ -54,7 +63,9 @@ pub fn name_of(path: &Path) -> String {
 
 pub fn read_error(path: &Path, cause: io::Error) -> Error {
     match is_standard_input(path) {
-        true => Error::data(format!("cannot read standard input: {cause}")),
+        true => cause
+            .downcast()
+            .unwrap_or_else(|cause| Error::data(format!("cannot read standard input: {cause}"))),
         false => Error::reading(path, cause),
     }
 }
@@ -73,6 +84,18 @@ fn is_zlib(start: &[u8]) -> bool {
     inflated.is_ok() && std::str::from_utf8(start).is_err_and(|cause| cause.error_len().is_some())
 }
 
+/// The name of a format that is not read, if a file that starts so has one.
+fn other_format(start: &[u8]) -> Option<&'static str> {
+    // A header may start with `ORCID`, and Hive's text has the bytes 1 to 3.
+    let is_binary = start.iter().any(|byte| matches!(byte, 0 | 4..=8 | 14..=25));
+    match OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
+        Some((_, what)) => Some(what),
+        None if is_binary && start.starts_with(b"ORC") => Some("an ORC file"),
+        None if is_binary && start.get(257..262) == Some(b"ustar") => Some("a tar archive"),
+        None => None,
+    }
+}
+
 /// The stream, and whether it was packed.
 fn unpack(start: &[u8], stream: Stream) -> io::Result<(Stream, bool)> {
     Ok(match start {
@@ -85,7 +108,7 @@ fn unpack(start: &[u8], stream: Stream) -> io::Result<(Stream, bool)> {
         [method, flags, ..]
             if method & 15 == 8 && u16::from_be_bytes([*method, *flags]) % 31 == 0 && is_zlib(start) =>
         {
-            (Box::new(flate2::read::ZlibDecoder::new(stream)), true)
+            (Box::new(JoinedZlib::new(stream)), true)
         }
         _ => (stream, false),
     })
@@ -93,14 +116,16 @@ fn unpack(start: &[u8], stream: Stream) -> io::Result<(Stream, bool)> {
 
 impl Source {
     pub fn open(storage: &Storage, path: &Path, encoding: Option<&'static Encoding>) -> Result<Self> {
+        let watch = Watch::new(storage, path)?;
         let (version, stream): (_, Stream) = match is_standard_input(path) {
             true => (None, Box::new(io::stdin())),
             false => storage.open(path).map(|reader| (reader.version(), Box::new(reader) as Stream))?,
         };
-        let opened = peek(stream).and_then(|(start, stream)| unpack(&start, stream));
+        let opened =
+            peek(Box::new(Watched { stream, watch })).and_then(|(start, stream)| unpack(&start, stream));
         let opened = opened.and_then(|(stream, was_packed)| Ok((peek(stream)?, was_packed)));
         let ((start, mut stream), was_packed) = opened.map_err(|cause| read_error(path, cause))?;
-        if let Some((_, what)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
+        if let Some(what) = other_format(&start).filter(|_| records::data_length(&start).is_none()) {
             return Err(Error::data(format!("{} is {what}", name_of(path))).with_hint(FORMATS));
         }
         let content = match &start[..] {

@@ -74,6 +74,21 @@ impl<'a> Feature<'a> {
         ((tag == 0x0a) & (length < 0x80) & (usize::from(length) == bytes.len())).then_some(bytes)
     }
 
+    /// Of its values, as far as they are well formed.
+    pub fn count(mut self) -> usize {
+        let mut count = 0;
+        while let Ok(Some((_, field))) = wire::next_field(&mut self.list) {
+            count += match (self.dtype, field) {
+                (DataType::Float, Wire::Delimited(packed)) => packed.len() / size_of::<f32>(),
+                (DataType::Int64, Wire::Delimited(packed)) => {
+                    packed.iter().filter(|&&byte| byte < 0x80).count()
+                }
+                _ => 1,
+            };
+        }
+        count
+    }
+
     pub fn texts(mut self, mut take: impl FnMut(&'a [u8])) -> Result<(), Malformed> {
         while let Some(field) = wire::next_field(&mut self.list)? {
             let (1, Wire::Delimited(text)) = field else { return Err(Malformed) };

@@ -7,7 +7,10 @@ use std::sync::{Arc, Mutex, Weak};
 use crate::Pool;
 use crate::pool::{Background, Panic, Shared, lock};
 
-type Task<T> = Box<dyn FnOnce() -> T>;
+struct Task<T> {
+    weight: usize,
+    work: Box<dyn FnOnce() -> T>,
+}
 
 /// The results of a [`Pool::pipeline`]. While it waits for one, the caller's thread works on the rest.
 pub struct Pipeline<T>(Arc<Stages<T>>);
@@ -15,6 +18,7 @@ pub struct Pipeline<T>(Arc<Stages<T>>);
 struct Stages<T> {
     pool: Arc<Shared>,
     depth: usize,
+    most_weight: usize,
     /// Locked by the thread that set `Queue::taking`, and by no other.
     source: Mutex<Box<dyn FnMut() -> Option<Task<T>> + Send>>,
     queue: Mutex<Queue<T>>,
@@ -23,6 +27,9 @@ struct Stages<T> {
 struct Queue<T> {
     /// A place for each item taken and not yet delivered.
     results: VecDeque<Option<Result<T, Panic>>>,
+    /// Of each of those items, and their sum.
+    weights: VecDeque<usize>,
+    weight: usize,
     delivered: usize,
     taking: bool,
     ended: bool,
@@ -32,20 +39,41 @@ impl Pool {
     /// Maps `work` over `source`, at most `depth` items ahead of the consumer.
     pub fn pipeline<I: 'static, T: Send + 'static>(
         &self,
-        mut source: impl Iterator<Item = I> + Send + 'static,
+        source: impl Iterator<Item = I> + Send + 'static,
         depth: usize,
+        work: impl Fn(I) -> T + Send + Sync + 'static,
+    ) -> Pipeline<T> {
+        self.weighed_pipeline(source.map(|item| (0, item)), depth, usize::MAX, work)
+    }
+
+    /// As [`Self::pipeline`], for items that each come with a weight. No more is taken while those that are not
+    /// yet delivered weigh over `most_weight`.
+    pub fn weighed_pipeline<I: 'static, T: Send + 'static>(
+        &self,
+        mut source: impl Iterator<Item = (usize, I)> + Send + 'static,
+        depth: usize,
+        most_weight: usize,
         work: impl Fn(I) -> T + Send + Sync + 'static,
     ) -> Pipeline<T> {
         let work = Arc::new(work);
         let source = move || {
-            let (item, work) = (source.next()?, Arc::clone(&work));
-            Some(Box::new(move || work(item)) as Task<T>)
+            let (weight, item) = source.next()?;
+            let work = Arc::clone(&work);
+            Some(Task { weight, work: Box::new(move || work(item)) })
         };
         let stages = Arc::new(Stages {
             pool: Arc::clone(&self.shared),
             depth: depth.max(1),
+            most_weight,
             source: Mutex::new(Box::new(source)),
-            queue: Mutex::new(Queue { results: VecDeque::new(), delivered: 0, taking: false, ended: false }),
+            queue: Mutex::new(Queue {
+                results: VecDeque::new(),
+                weights: VecDeque::new(),
+                weight: 0,
+                delivered: 0,
+                taking: false,
+                ended: false,
+            }),
         });
         self.shared.add_background(Arc::downgrade(&stages) as Weak<dyn Background>);
         Pipeline(stages)
@@ -55,7 +83,8 @@ impl Pool {
 impl<T: Send> Background for Stages<T> {
     fn run_piece(&self) -> bool {
         let mut queue = lock(&self.queue);
-        if queue.ended || queue.taking || queue.results.len() >= self.depth {
+        if queue.ended || queue.taking || queue.results.len() >= self.depth || queue.weight > self.most_weight
+        {
             return false;
         }
         queue.taking = true;
@@ -66,14 +95,17 @@ impl<T: Send> Background for Stages<T> {
         let number = queue.delivered + queue.results.len();
         queue.taking = false;
         queue.ended |= !matches!(task, Some(Ok(_)));
-        if task.is_some() {
+        if let Some(task) = &task {
+            let weight = task.as_ref().map_or(0, |task| task.weight);
             queue.results.push_back(None);
+            queue.weights.push_back(weight);
+            queue.weight += weight;
         }
         drop(queue);
         self.pool.announce();
 
         if let Some(task) = task {
-            let result = task.and_then(|task| catch_unwind(AssertUnwindSafe(task)));
+            let result = task.and_then(|task| catch_unwind(AssertUnwindSafe(task.work)));
             let mut queue = lock(&self.queue);
             let place = number - queue.delivered;
             queue.results[place] = Some(result);
@@ -94,6 +126,7 @@ impl<T: Send> Iterator for Pipeline<T> {
             let mut queue = lock(&stages.queue);
             if let Some(result) = queue.results.front_mut().and_then(Option::take) {
                 queue.results.pop_front();
+                queue.weight -= queue.weights.pop_front().unwrap_or(0);
                 queue.delivered += 1;
                 drop(queue);
                 stages.pool.announce();

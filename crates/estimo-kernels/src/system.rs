@@ -52,6 +52,16 @@ pub fn available_memory() -> Option<u64> {
     Some(limits.filter_map(|file| read_to_string(file).ok()?.trim().parse().ok()).fold(free, u64::min))
 }
 
+/// What `ulimit -v` still lets this process map. `None` if there is no such limit, or the system does not say.
+pub fn address_space_left() -> Option<u64> {
+    let number_after = |file: &str, label: &str| -> Option<u64> {
+        let text = std::fs::read_to_string(file).ok()?;
+        text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
+    };
+    let limit = number_after("/proc/self/limits", "Max address space")?;
+    Some(limit.saturating_sub(number_after("/proc/self/status", "VmSize:")? * 1024))
+}
+
 /// The machine's memory. macOS gives out pages that it does not have, so an allocation proves nothing.
 #[cfg(target_os = "macos")]
 pub fn available_memory() -> Option<u64> {

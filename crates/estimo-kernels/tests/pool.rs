@@ -30,6 +30,24 @@ fn a_pipeline_stays_within_its_depth() {
 }
 
 #[test]
+fn a_pipeline_takes_no_more_once_its_items_are_too_heavy() {
+    let pool = Pool::new(Some(4)).unwrap();
+    let taken = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&taken);
+    let items = (1..500).map(move |number| {
+        counter.fetch_add(1, Ordering::SeqCst);
+        (10, number)
+    });
+    let mut last = 0;
+    for delivered in pool.weighed_pipeline(items, 100, 15, |number| number) {
+        std::thread::yield_now();
+        assert!(taken.load(Ordering::SeqCst) <= delivered + 2);
+        last = delivered;
+    }
+    assert_eq!(last, 499);
+}
+
+#[test]
 fn a_panic_reaches_the_caller_and_the_pool_lives_on() {
     let pool = Pool::new(Some(3)).unwrap();
     let in_loop = || pool.for_each(&mut [0; 64], |index, _| assert_ne!(index, 40));

@@ -14,6 +14,7 @@ mod partial;
 mod patterns;
 mod platform_buckets;
 mod reader;
+mod tables;
 mod writer;
 
 use std::ffi::OsString;
@@ -28,6 +29,7 @@ pub use lock::{FolderLock, LOCK_FILE};
 pub use partial::is_partial;
 pub use platform_buckets::default_state_folder;
 pub use reader::{Reader, Version};
+pub use tables::DELTA_LOG;
 pub use writer::{Log, Writer};
 
 /// The places where files live. It and its clones share their connections.

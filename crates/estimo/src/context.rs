@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use estimo_data::Notes;
 use estimo_error::{Error, ErrorKind, Result};
 use estimo_kernels::Pool;
 use estimo_storage::Storage;
@@ -89,6 +90,8 @@ pub struct Context {
     observer: Option<Arc<Observer>>,
     stop: Stop,
     pub(crate) storage: Storage,
+    /// Those of the threads that read, which go out before the next report.
+    pub(crate) notes: Notes,
 }
 
 impl Context {
@@ -120,7 +123,16 @@ impl Context {
         Pool::new(self.threads)
     }
 
+    pub(crate) fn report_notes(&self) {
+        for note in self.notes.take() {
+            if let Some(observer) = &self.observer {
+                observer(&Progress::Note(&note));
+            }
+        }
+    }
+
     pub(crate) fn report(&self, progress: Progress) {
+        self.report_notes();
         self.observer.iter().for_each(|observer| observer(&progress));
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use estimo_data::{Chunks, Schema, is_missing};
+use estimo_data::{Chunks, Schema, Shape, is_missing};
 use estimo_error::Result;
 use estimo_kernels::Isa;
 use itertools::Itertools;
@@ -20,8 +20,8 @@ pub fn peek_fields(context: &Context, settings: &Spec, files: &[PathBuf]) -> Res
     let names = first(Schema { all_cells: Some(Vec::new()), ..Schema::default() })?.fields();
     let names = names
         .into_iter()
-        .filter(|(name, is_nested)| !is_nested && !name.is_empty())
-        .map(|(name, _)| name)
+        .filter(|field| !matches!(field.shape, Shape::Record | Shape::Objects) && !field.name.is_empty())
+        .map(|field| field.name)
         .unique()
         .collect_vec();
     let chunk = first(Schema {

@@ -162,9 +162,10 @@ pub fn answer_files(
     let (files, pool) = (context.storage.expand(&instances.files)?, context.pool()?);
     let input = Input { table: instances.table.clone(), ..input };
     let share = instances.share;
-    let answers = pool.pipeline(
+    let answers = crate::rows::in_parallel(
+        &pool,
         Chunks::new(input, files.clone()).enumerate().skip(share.first).step_by(share.step).take(share.count),
-        4 * pool.threads(),
+        |(_, chunk)| chunk,
         move |(number, chunk)| answer(number, chunk?),
     );
     write_answers(context, skip_limit, instances, &files, answers, write)

@@ -3,12 +3,27 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use estimo_data::{Field, Format, Header, Input, Kind, Rejects, Schema};
+use estimo_data::{Chunk, Field, Format, Header, Input, Kind, Rejects, Schema};
 use estimo_error::{Error, Result, listed};
+use estimo_kernels::{Pipeline, Pool};
 use estimo_model::skew::{self, Sighting};
 use estimo_model::spec::{InputSpec, Spec};
 
 use crate::Context;
+
+/// Of the chunks that threads work on at once. Long lists take some thirty times their text once they are encoded.
+pub const WEIGHT_AT_ONCE: usize = 32 << 20;
+
+/// Maps `work` over items that each have a chunk, on as many threads as the chunks' sizes allow.
+pub fn in_parallel<I: 'static, T: Send + 'static>(
+    pool: &Pool,
+    items: impl Iterator<Item = I> + Send + 'static,
+    chunk_of: fn(&I) -> &Result<Chunk>,
+    work: impl Fn(I) -> T + Send + Sync + 'static,
+) -> Pipeline<T> {
+    let weighed = items.map(move |item| (chunk_of(&item).as_ref().map_or(0, Chunk::weight), item));
+    pool.weighed_pipeline(weighed, 4 * pool.threads(), WEIGHT_AT_ONCE, work)
+}
 
 /// How to read a spec's files. Only training insists that `input.names` means no header.
 pub fn input(context: &Context, settings: &InputSpec, schema: Schema, is_training: bool) -> Input {
@@ -22,6 +37,7 @@ pub fn input(context: &Context, settings: &InputSpec, schema: Schema, is_trainin
         options,
         schema: Arc::new(schema),
         table: None,
+        notes: context.notes.clone(),
     }
 }
 
@@ -75,7 +91,9 @@ impl Faults {
         self.first.clone().map_or_else(|| no_rows(files), |first| first.at("every row is bad, such as"))
     }
 
+    /// Ends a pass, so it also tells what that has passed over.
     pub fn warn_of_bad_rows(&self, context: &Context, data: &str) {
+        context.report_notes();
         if let Some(first) = &self.first {
             let rows = if self.bad_rows == 1 { "row" } else { "rows" };
             context.warn(format!(

@@ -31,6 +31,7 @@ mod store;
 mod store_credentials;
 mod stored;
 mod stores;
+mod tables;
 mod tasks;
 mod training;
 mod trajectories;

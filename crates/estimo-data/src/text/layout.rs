@@ -1,12 +1,13 @@
 //! Finding a file's delimiter and header, and binding its columns to the schema by name.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use estimo_error::{Error, Result};
 use itertools::Itertools;
 
 use super::record::{Dialect, WHITESPACE};
-use super::{Header, TextOptions};
+use super::{Header, TextOptions, hive};
 use crate::names::{MOST_FIELDS, Names};
 use crate::source::FORMATS;
 use crate::spelling::Evidence;
@@ -19,7 +20,11 @@ const DELIMITERS: [u8; 5] = [b'\t', b';', b',', b'|', WHITESPACE];
 
 /// The layout of one file.
 pub struct Table {
+    /// What is read from the file's own cells.
+    pub schema: Arc<Schema>,
     pub dialect: Dialect,
+    /// Whether it has Hive's marks for nulls and lists.
+    pub is_hive: bool,
     pub spelling: Spelling,
     pub names: Vec<String>,
     pub has_header: bool,
@@ -37,6 +42,8 @@ pub struct Table {
 struct Reading {
     dialect: Dialect,
     rows: Vec<Row>,
+    /// The bytes and lines of a declared delimiter.
+    skipped: (usize, u64),
 }
 
 struct Row {
@@ -54,7 +61,9 @@ fn named_width(cells: &[String]) -> usize {
 }
 
 impl Reading {
-    fn new(dialect: Dialect, head: &[u8], is_all: bool, skipped: (usize, u64)) -> Result<Self> {
+    fn new(mut dialect: Dialect, head: &[u8], is_all: bool, skipped: (usize, u64)) -> Result<Self> {
+        let escapes = dialect.find_backslash_escapes(head, head.len(), is_all);
+        dialect.has_backslash_escapes = escapes.unwrap_or(dialect.has_backslash_escapes);
         let rows =
             dialect.rows(&head[skipped.0..], is_all).take(2 * TITLE_ROWS).map(|(offset, lines, record)| {
                 let start = (skipped.0 + offset, skipped.1 + lines);
@@ -66,7 +75,7 @@ impl Reading {
                 cells.truncate(MOST_FIELDS);
                 Ok(Row { cells, start, end: (start.0 + record.consumed, start.1 + record.lines) })
             });
-        Ok(Self { rows: rows.collect::<Result<_>>()?, dialect })
+        Ok(Self { rows: rows.collect::<Result<_>>()?, dialect, skipped })
     }
 
     /// How many rows have the most usual count of cells, and that count. One cell shows nothing.
@@ -157,19 +166,38 @@ fn fit_names<'a>(
 
 impl Table {
     /// `None` for a file with no rows at all.
-    pub fn find(head: &[u8], is_all: bool, options: &TextOptions, schema: &Schema) -> Result<Option<Self>> {
+    pub fn find(
+        head: &[u8],
+        is_all: bool,
+        is_sparks: bool,
+        options: &TextOptions,
+        schema: &Arc<Schema>,
+    ) -> Result<Option<Self>> {
         if head[..head.len().min(1024)].contains(&0) {
             return Err(Error::data("this is not a text file, or is UTF-16 without a byte-order mark, or TFRecord whose record 1 is damaged at byte 0")
                 .with_hint(FORMATS));
         }
         let declared = declared_delimiter(head);
-        let delimiters = declared
-            .map(|(delimiter, _)| delimiter)
-            .or(options.delimiter)
-            .map_or(DELIMITERS.to_vec(), |one| vec![one]);
+        let stated = declared.map(|(delimiter, _)| delimiter).or(options.delimiter);
+        let has_hives_delimiter = stated.is_none() && hive::has_delimiter(head);
+        let delimiters = match stated {
+            Some(delimiter) => vec![delimiter],
+            None if has_hives_delimiter => vec![hive::DELIMITER],
+            None => DELIMITERS.to_vec(),
+        };
+        // Hive writes neither a header nor quotes. Other programs that use its delimiter write both.
+        let is_headerless = options.header == Header::Numbered
+            || options.names.is_some() && options.header != Header::Replace;
+        let is_hive = has_hives_delimiter && is_headerless;
         let read = |delimiter| {
-            let (comment, keeps_empty_rows) = (options.comment.clone(), schema.allows_empty_row);
-            let dialect = Dialect { delimiter, quotes: !options.ignore_quotes, comment, keeps_empty_rows };
+            let dialect = Dialect {
+                delimiter,
+                quotes: !options.ignore_quotes && !is_hive,
+                comment: options.comment.clone(),
+                keeps_empty_rows: options.keeps_empty_rows,
+                has_backslash_escapes: is_sparks,
+                ..Dialect::default()
+            };
             Reading::new(dialect, head, is_all, declared.map_or((0, 0), |(_, length)| (length, 1)))
         };
         let all: Vec<Reading> = delimiters.into_iter().map(read).try_collect()?;
@@ -212,6 +240,16 @@ impl Table {
             }
         };
         let mut table = Self::bind(first, names, has_header, options, schema)?;
+        table.is_hive = has_hives_delimiter;
+        table.dialect.has_one_column = table.width == 1;
+        // A row may well spell one name, or numbers. And without fields, the header is only a guess.
+        let is_distinct =
+            table.width > 1 && table.names.iter().any(|name| name.contains(char::is_alphabetic));
+        if has_header && is_distinct && !schema.fields.is_empty() {
+            let Row { start, end, .. } = &first.0.rows[first.1];
+            let line = head[start.0..end.0].strip_suffix(b"\n").unwrap_or(&head[start.0..end.0]);
+            table.dialect.header = Some(line.strip_suffix(b"\r").unwrap_or(line).into());
+        }
         table.spelling = table.find_spelling(head, is_all, schema);
         Ok(Some(table))
     }
@@ -221,7 +259,7 @@ impl Table {
         names: Vec<String>,
         has_header: bool,
         options: &TextOptions,
-        schema: &Schema,
+        schema: &Arc<Schema>,
     ) -> Result<Self> {
         // Spreadsheets end every row with the same empty cells, which the header may or may not have.
         let (row, named) = (reading.rows.get(at + usize::from(has_header)), named_width(&names));
@@ -237,12 +275,19 @@ impl Table {
             })
         };
         Ok(Self {
+            schema: Arc::clone(schema),
             dialect: reading.dialect.clone(),
+            is_hive: false,
             spelling: options.spelling,
             width: padded.map_or(names.len(), |row| row.cells.len()),
             named_width: named.max(1),
             positions: schema.fields.iter().map(|field| position(&field.name)).try_collect()?,
-            preamble: if has_header { reading.rows[at].end } else { reading.rows[at].start },
+            preamble: match at {
+                _ if has_header => reading.rows[at].end,
+                // Blank rows before the first are counted like any others.
+                0 => reading.skipped,
+                _ => reading.rows[at].start,
+            },
             has_header,
             names,
         })

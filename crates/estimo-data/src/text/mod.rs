@@ -1,10 +1,13 @@
 //! Delimited text: CSV, TSV and their kin.
 
+mod escapes;
+mod hive;
 mod layout;
 mod parse;
 mod record;
 
 use encoding_rs::Encoding;
+pub(crate) use escapes::is_named_by_spark;
 use estimo_error::{Error, Result, quoted};
 pub(crate) use layout::Table;
 pub use record::WHITESPACE;
@@ -27,6 +30,8 @@ pub struct TextOptions {
     /// Whether each line must be a row, so that answers can be matched to lines.
     pub has_no_title: bool,
     pub spelling: Spelling,
+    /// Whether a row of empty cells is one all the same, as an instance of a request is.
+    pub(crate) keeps_empty_rows: bool,
     pub(crate) encoding: Option<&'static Encoding>,
 }
 

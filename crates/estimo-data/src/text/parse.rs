@@ -5,10 +5,10 @@ use std::sync::Arc;
 use estimo_error::Error;
 use estimo_kernels::{Isa, find_either};
 
-use super::Table;
+use super::{Dialect, Table, hive};
 use crate::cells::{Cells, check_encoding};
 use crate::cutter::Cut;
-use crate::{Batch, Column, Kind, Rejects, Schema, Span, Values};
+use crate::{Batch, Column, Kind, Rejects, Span, Values};
 
 /// Cell `n`, counted across rows, is `text[starts[n]..starts[n + 1] - 1]`.
 struct Grid {
@@ -19,14 +19,13 @@ struct Grid {
 }
 
 impl Table {
-    pub fn parse(
-        &self,
-        isa: Isa,
-        text: Vec<u8>,
-        cut: &Cut,
-        schema: &Schema,
-        name: Arc<str>,
-    ) -> (Batch, Rejects) {
+    /// How a run of its rows is written. A file may show its escapes late.
+    pub fn dialect_of(&self, cut: &Cut) -> Dialect {
+        Dialect { has_backslash_escapes: cut.has_backslash_escapes, ..self.dialect.clone() }
+    }
+
+    pub fn parse(&self, isa: Isa, text: Vec<u8>, cut: &Cut, name: Arc<str>) -> (Batch, Rejects) {
+        let schema = &self.schema;
         let (Grid { mut text, starts, raw }, mut rejects) = match self.plain_starts(isa, &text, cut) {
             Some(starts) => {
                 let lines = (cut.first_line..).take(cut.rows).collect();
@@ -46,6 +45,9 @@ impl Table {
         };
         let columns = schema.fields.iter().zip(&self.positions).map(|(field, &position)| {
             let mut spans = spans_at(position, &text);
+            if self.is_hive {
+                hive::read_marks(&mut spans, &mut text, field.split.as_deref());
+            }
             if !is_utf8 {
                 check_encoding(&spans, &text, field, &mut rejects);
             }
@@ -60,11 +62,21 @@ impl Table {
             Cells { spans, offsets: None }.into_column(&text, field, self.spelling, &mut rejects)
         });
         let mut columns: Vec<Column> = columns.collect();
-        let all = (0..self.width.min(self.names.len())).filter(|_| schema.all_cells.is_some());
-        columns.extend(
-            all.map(|position| Column { values: Values::Text(spans_at(position, &text)), offsets: None }),
-        );
-        (Batch { rows: starts.len() / self.width - usize::from(self.width == 1), text, columns }, rejects)
+        let rows = starts.len() / self.width - usize::from(self.width == 1);
+        if schema.all_cells.is_some() {
+            for position in 0..self.names.len() {
+                let mut spans = if position < self.width {
+                    spans_at(position, &text)
+                } else {
+                    vec![Span::default(); rows]
+                };
+                if self.is_hive {
+                    hive::read_marks(&mut spans, &mut text, None);
+                }
+                columns.push(Column { values: Values::Text(spans), offsets: None });
+            }
+        }
+        (Batch { rows, text, columns }, rejects)
     }
 
     /// The fast way, for a chunk with no quotes, blank lines or ragged rows.
@@ -80,9 +92,10 @@ impl Table {
     fn unquote(&self, text: &[u8], cut: &Cut, name: Arc<str>) -> (Grid, Rejects) {
         let mut grid = Grid { text: Vec::with_capacity(text.len() + 1), starts: vec![0], raw: false };
         let (mut lines, mut ragged) = (Vec::with_capacity(cut.rows), Vec::new());
-        for (offset, before, record) in self.dialect.rows(text, true) {
+        let dialect = self.dialect_of(cut);
+        for (offset, before, record) in dialect.rows(text, true) {
             let (text_start, first) = (grid.text.len(), grid.starts.len());
-            self.dialect.unquote(&text[offset..][..record.length], &mut grid.text, &mut grid.starts);
+            dialect.unquote(&text[offset..][..record.length], &mut grid.text, &mut grid.starts);
             if grid.starts.len() - first != self.width && !self.fit_padding(&mut grid, first) {
                 ragged.push((lines.len(), grid.starts.len() - first));
                 grid.text.truncate(text_start);

@@ -16,6 +16,9 @@ use crate::names::{MOST_FIELDS, Names};
 use crate::numbers::whole_of_float32;
 use crate::{Batch, Column, Field, Kind, MISSING_INTEGER, Rejects, Schema, Slips, Span, Spelling, Values};
 
+/// In the features of one record that are read. A value may take one byte there, and takes tens once encoded.
+const MOST_VALUES: usize = 1 << 24;
+
 /// The features of one file.
 pub struct Features {
     /// Those of its first records, sorted.
@@ -82,7 +85,8 @@ fn malformed(_: Malformed) -> Error {
 }
 
 impl Features {
-    pub fn bind(first_records: &[u8], schema: &Schema) -> Result<Self> {
+    /// Those that some records have, sorted.
+    pub fn names(first_records: &[u8]) -> Result<Vec<String>> {
         let mut seen = HashSet::new();
         for data in records::split(first_records).filter_map(records::data) {
             // Parsing says which record is wrong.
@@ -91,8 +95,10 @@ impl Features {
         if seen.len() > MOST_FIELDS {
             return Err(Error::data(format!("its records have over {MOST_FIELDS} features")));
         }
-        let names: Vec<String> =
-            itertools::sorted(seen).map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        Ok(itertools::sorted(seen).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    }
+
+    pub fn bind(names: Vec<String>, schema: &Schema) -> Result<Self> {
         if let Some(slip) = Slips::of_schema(schema).find(&Vec::from_iter(names.iter().map(String::as_str))) {
             return Err(Error::data(format!(
                 "the first records have no feature {}, but have {}, which nearly spells it",
@@ -111,7 +117,7 @@ impl Features {
                 // A rare feature may come later, but a label cannot, and one with a near name is more likely a slip.
                 None if !names.is_empty()
                     && (field.kind == Kind::Any
-                        || nearest(&field.name, unread()).is_some() && !field.has_default) =>
+                        || !field.has_default && nearest(&field.name, unread()).is_some()) =>
                 {
                     return Err(known.lacking(&field.name, "the first records' set of features"));
                 }
@@ -157,6 +163,18 @@ impl Features {
                 .and_then(|data| example::read(data, take).map_err(malformed))
             {
                 rejects.reject(row, None, cause);
+            }
+        }
+        // No record has more values than bytes.
+        if length > MOST_VALUES {
+            for row in 0..rows {
+                let of_row = (0..self.slots.count).map(|slot| slot * stride + row);
+                if of_row.clone().map(|at| found[at].count()).sum::<usize>() > MOST_VALUES {
+                    rejects.reject(row, None, Error::data(format!("it has over {MOST_VALUES} values")));
+                    for at in of_row {
+                        found[at] = Feature::EMPTY;
+                    }
+                }
             }
         }
         let given = self.fields.iter().map(|(field, slot)| {

@@ -5,15 +5,17 @@
 
 mod arrow;
 mod examples;
+mod extent;
 mod packed;
 mod parquet;
+mod records;
 mod table;
 mod timestamps;
 
 use estimo_error::Error;
 pub(crate) use examples::Features;
 pub(crate) use packed::{Columns, without_appendix};
-pub(crate) use parquet::{ParquetFile, Stripe};
+pub(crate) use parquet::{ParquetFile, Stripe, decoded};
 pub(crate) use table::Slice;
 pub use table::{Batches, Table};
 

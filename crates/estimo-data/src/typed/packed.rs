@@ -12,12 +12,11 @@ use arrow_array::{Array, ArrayRef};
 use estimo_error::{Error, Result, quoted};
 use itertools::Itertools;
 
+use super::extent::{MOST_BYTES, too_large};
+use super::records::{self, Member};
 use super::{Given, arrow, wanted_fields};
 use crate::names::{MOST_FIELDS, Names};
-use crate::{Batch, Column, Field, Kind, Rejects, Schema, Span, Spelling, Values};
-
-/// Spans have 32 bits.
-const LARGEST_CHUNK: usize = 1 << 30;
+use crate::{Batch, Column, Field, Kind, Listed, Rejects, Schema, Shape, Span, Spelling, Values};
 
 const FLOATS: u8 = 0;
 const INTEGERS: u8 = 1;
@@ -37,10 +36,9 @@ struct Heading {
 
 /// The columns of one file.
 pub struct Columns {
-    /// Of those that hold values or lists of them.
+    /// Of those that hold values or lists of them, and of the members of records that the schema asks for.
     pub names: Vec<String>,
-    /// All, each with whether it holds something else.
-    pub described: Vec<(String, bool)>,
+    pub listed: Vec<Listed>,
     pub fields: Vec<Field>,
 }
 
@@ -81,8 +79,9 @@ impl Packer {
             _ if arrow::short_texts(&*values, places.clone(), &mut self.text, out) => SHORT_TEXT,
             _ => self.pack_text(&*values, places.clone(), out),
         };
-        if out.len() + self.appendix.len() > LARGEST_CHUNK {
-            return Err(Error::data("512 of its rows are over the limit of 1 GiB"));
+        // Spans have 32 bits.
+        if (out.len() + self.appendix.len()) as u64 > MOST_BYTES {
+            return Err(too_large());
         }
         let is_numeric = values.data_type().is_numeric().into();
         let heading =
@@ -185,33 +184,38 @@ impl<'a> Unpacker<'a> {
 }
 
 impl Columns {
-    /// Also gives each field's place among Arrow's columns. `among` is how messages call those.
-    pub fn bind(theirs: &arrow_schema::Schema, schema: &Schema, among: &str) -> Result<(Self, Vec<usize>)> {
-        let all = theirs.fields();
-        if all.len() > MOST_FIELDS {
+    /// Also gives the member that each field is. `among` is how messages call them all.
+    pub fn bind(members: &[Member], schema: &Schema, among: &str) -> Result<(Self, Vec<Member>)> {
+        if members.len() > MOST_FIELDS {
             return Err(Error::data(format!("{among} has over {MOST_FIELDS} fields")));
         }
-        let described = all
-            .iter()
-            .map(|field| (field.name().clone(), !arrow::is_readable(field.data_type())))
-            .collect_vec();
-        // pandas keeps a table's index so.
-        let is_data = |(name, is_nested): &&(String, bool)| !is_nested && !name.starts_with("__index_level_");
-        let names = described.iter().filter(is_data).map(|(name, _)| name.clone()).collect_vec();
-        let (fields, every_name) =
-            (wanted_fields(schema, &names), described.iter().map(|(name, _)| name.clone()).collect_vec());
-        let known = Names::new(&every_name);
-        let position = |field: &Field| match known.position(&field.name, among)? {
-            at if described[at].1 => Err(Error::data(format!(
-                "the field {} has the type {}",
-                quoted(&field.name),
-                quoted(all[at].data_type().to_string())
-            ))
-            .with_hint("a field holds text, numbers, booleans or dates, or lists of them")),
-            at => Ok(at),
+        let is_readable = |member: &Member| matches!(member.shape, Shape::Values | Shape::Vector);
+        let asked = schema.fields.iter().map(|field| &field.name).chain(schema.all_cells.iter().flatten());
+        let asked = asked.cloned().collect_vec();
+        let asked = Names::new(&asked);
+        let is_cell = |member: &&Member| {
+            // pandas keeps a table's index so.
+            member.is_plain_column() && !member.name.starts_with("__index_level_")
+                || !member.is_plain_column() && is_readable(member) && asked.has(&member.name)
         };
-        let positions: Vec<usize> = fields.iter().map(position).try_collect()?;
-        Ok((Self { names, described, fields }, positions))
+        let names = members.iter().filter(is_cell).map(|member| member.name.clone()).collect_vec();
+        let fields = wanted_fields(schema, &names);
+        let every_name = records::names(members);
+        let known = Names::new(&every_name);
+        let mut read = Vec::new();
+        for field in &fields {
+            let member = &members[known.position(&field.name, among)?];
+            if !is_readable(member) {
+                let dtype = quoted(member.dtype.to_string());
+                return Err(Error::data(format!("the field {} has the type {dtype}", quoted(&field.name))).with_hint(
+                    "a field holds text, numbers, booleans or dates, or lists of them; a struct's are STRUCT.MEMBER",
+                ));
+            }
+            read.push(member.clone());
+        }
+        let listed = members.iter().filter(|member| !member.is_vector_part());
+        let listed = listed.map(|member| Listed { name: member.name.clone(), shape: member.shape }).collect();
+        Ok((Self { names, listed, fields }, read))
     }
 
     pub fn parse(

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use estimo_error::{Error, Result};
 
 use super::packed::{Columns, Packer};
+use super::records::{self, Member};
 use crate::chunk::{Layout, Origin};
 use crate::cutter::Cut;
 use crate::{CHUNK_ROWS, Chunk, Input};
@@ -80,8 +81,8 @@ impl Table {
     }
 }
 
-/// A batch's layout, and each field's column in it.
-type Bound = (Arc<Origin>, Vec<usize>, RecordBatch);
+/// A batch's layout, and the member of it that each field is.
+type Bound = (Arc<Origin>, Vec<Member>, RecordBatch);
 
 struct Slicer {
     input: Input,
@@ -106,23 +107,24 @@ impl Slicer {
         let bound = match &self.last {
             Some(last) if rows.start > 0 => Arc::clone(last),
             _ => {
-                let (columns, positions) =
-                    Columns::bind(batch.schema_ref(), &self.input.schema, "the table")?;
+                let members = records::members(batch.schema_ref().fields());
+                let (columns, members) = Columns::bind(&members, &self.input.schema, "the table")?;
                 let (spelling, schema) =
                     (self.input.options.spelling.for_programs(), Arc::clone(&self.input.schema));
                 let origin = Origin {
                     path: Default::default(),
                     version: None,
                     layout: Layout::Columns(columns),
+                    constants: Default::default(),
                     spelling,
                     name: "the input".into(),
                     unit: "row",
                     schema,
                 };
-                Arc::clone(self.last.insert(Arc::new((Arc::new(origin), positions, batch.clone()))))
+                Arc::clone(self.last.insert(Arc::new((Arc::new(origin), members, batch.clone()))))
             }
         };
-        let cut = Cut { offset: 0, length: 0, first_line: self.rows + 1, rows: rows.len(), is_plain: false };
+        let cut = Cut { first_line: self.rows + 1, rows: rows.len(), ..Cut::default() };
         self.rows += rows.len() as u64;
         Ok(Slice { bound, rows, cut })
     }
@@ -134,13 +136,14 @@ impl Slice {
     }
 
     pub fn chunk(&self) -> Result<Chunk> {
-        let ((origin, positions, batch), mut packer) = (&*self.bound, Packer::default());
+        let ((origin, members, batch), mut packer) = (&*self.bound, Packer::default());
         let Layout::Columns(columns) = &origin.layout else {
             return Err(Error::data("a table has no columns"));
         };
-        let mut bytes = Vec::with_capacity(10 * self.rows.len() * positions.len());
-        for (field, &at) in columns.fields.iter().zip(positions) {
-            packer.pack(batch.column(at), self.rows.clone(), field, &mut bytes)?;
+        let mut bytes = Vec::with_capacity(10 * self.rows.len() * members.len());
+        for (field, member) in columns.fields.iter().zip(members) {
+            let (array, rows) = member.pick(batch.column(member.root), self.rows.clone())?;
+            packer.pack(&array, rows, field, &mut bytes)?;
         }
         packer.finish(&mut bytes);
         Ok(Chunk { origin: Arc::clone(origin), cut: self.cut, bytes, kept: None })

@@ -11,7 +11,7 @@ use parquet::basic::Type;
 use parquet::errors::Result;
 
 /// Replaces the type of each leaf, in the order of the file's columns.
-fn map_leaves(field: &FieldRef, change: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
+pub fn map_leaves(field: &FieldRef, change: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
     use DataType::*;
     let dtype = match field.data_type() {
         List(item) => List(map_leaves(item, change)),

@@ -121,6 +121,24 @@ impl Columns {
     }
 
     fn words(&mut self, field: &str, words: &Words) -> String {
+        let name = self.ids(field, words);
+        self.categorical(name.clone(), words.distinct);
+        name
+    }
+
+    fn sparse_vector(&mut self, field: &str, indices: &Words, weights: &str) {
+        let ids = self.ids(field, indices);
+        let name = self.define(&ids, "weighted", "weighted", &[format!("weights: {}", Word(weights))], "");
+        self.wide.push(name.clone());
+        if self.family == Family::Deep {
+            // A mean would drop negative values, and lose the vector's length.
+            let settings = ["dimension: 32".into(), "combiner: sum".into()];
+            let name = self.define(&name, "vector", "embedding", &settings, "");
+            self.deep.push(name);
+        }
+    }
+
+    fn ids(&mut self, field: &str, words: &Words) -> String {
         let is_hashed = words.distinct > LARGEST_VOCABULARY[usize::from(5 * words.distinct <= self.rows)];
         let buckets = hash_buckets(words.distinct);
         let settings = [
@@ -131,15 +149,13 @@ impl Columns {
             words.folding.unify_accents.then(|| "unify_accents: true".into()),
         ];
         let note = format!("{}{} values", if is_hashed { "about " } else { "" }, words.distinct);
-        let name = self.define(
+        self.define(
             field,
             "",
             if is_hashed { "hash" } else { "vocabulary" },
             &settings.into_iter().flatten().collect_vec(),
             &note,
-        );
-        self.categorical(name.clone(), words.distinct);
-        name
+        )
     }
 
     fn date(&mut self, field: &str, part: DatePart, middle_day: i64) {
@@ -206,6 +222,7 @@ impl Columns {
                 self.dense(name);
             }
             Role::Words(words) => return Some(self.words(name, words)),
+            Role::Sparse(indices, weights) => self.sparse_vector(name, indices, weights),
             Role::Date { parts, middle_day, .. } => {
                 parts.iter().for_each(|&part| self.date(name, part, *middle_day))
             }

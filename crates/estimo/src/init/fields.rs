@@ -37,6 +37,8 @@ pub enum Role {
     /// With its length.
     Vector(usize, &'static str),
     Words(Words),
+    /// The indices of sparse vectors, with the field that has their values.
+    Sparse(Words, String),
     Date {
         parts: Vec<DatePart>,
         middle_day: i64,
@@ -99,6 +101,12 @@ impl<'a> Study<'a> {
 
     fn role(&mut self) -> Result<Role> {
         let Some(first) = self.filled().next() else { return Ok(Role::LeftOut("it is empty".into())) };
+        if let Some(weights) = self.sample.weights.get(self.name) {
+            let split = Some("||");
+            let distinct = self.estimate(self.parts(split));
+            let indices = Words { distinct, is_integer: true, split, folding: Folding::default() };
+            return Ok(Role::Sparse(indices, weights.clone()));
+        }
         if self.cells.iter().all(|cell| *cell == first) {
             return Ok(Role::LeftOut("it is a constant".into()));
         }
@@ -240,7 +248,8 @@ impl<'a> Study<'a> {
     }
 
     fn as_number(&mut self, values: &[f64]) -> Role {
-        let Some(numbers) = Numbers::new(values) else { return Role::LeftOut("it is empty".into()) };
+        let Some(mut numbers) = Numbers::new(values) else { return Role::LeftOut("it is empty".into()) };
+        numbers.is_zero_if_absent = self.sample.zero_if_absent.contains(self.name);
         let present = values.iter().copied().filter(|value| !value.is_nan()).collect_vec();
         let as_integers = || {
             self.cells

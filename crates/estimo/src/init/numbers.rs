@@ -31,6 +31,8 @@ pub struct Numbers {
     sorted: Vec<f32>,
     pub has_gaps: bool,
     pub distinct: usize,
+    /// Whether the format leaves zeros out, so that an instance may too.
+    pub is_zero_if_absent: bool,
 }
 
 impl Numbers {
@@ -43,7 +45,12 @@ impl Numbers {
             .sorted_by(f32::total_cmp)
             .collect_vec();
         let distinct = sorted.iter().dedup().count();
-        (distinct > 0).then_some(Self { has_gaps: sorted.len() < values.len(), distinct, sorted })
+        (distinct > 0).then_some(Self {
+            is_zero_if_absent: false,
+            has_gaps: sorted.len() < values.len(),
+            distinct,
+            sorted,
+        })
     }
 
     pub fn quantile(&self, share: f64) -> f32 {
@@ -52,6 +59,9 @@ impl Numbers {
 
     /// What stands in for a missing value. Among cells that are `1` or blank, it must differ from the one value.
     pub fn filler(&self) -> f32 {
+        if self.is_zero_if_absent {
+            return 0.0;
+        }
         if self.distinct == 1 { f32::from(self.sorted[0] == 0.0) } else { self.quantile(0.5) }
     }
 

@@ -1,10 +1,13 @@
 //! One pass over the data: its fields, every label, and an even sample of its rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use estimo_data::{Batch, Chunk, Chunks, Header, Input, Rejects, Schema, Spelling, folded_name};
+use estimo_data::{
+    Batch, Chunk, Chunks, Header, Input, Listed, Rejects, Schema, Shape, Spelling, folded_name, parents,
+    survey_fields,
+};
 use estimo_error::{Error, ErrorKind, Result, is_url, offer, quoted};
 use estimo_kernels::Isa;
 use estimo_kernels::random::Random;
@@ -17,6 +20,13 @@ use crate::rows::{self, Faults};
 
 const MOST_CELLS: usize = 2_000_000;
 const MOST_ROWS: usize = 100_000;
+const MOST_BYTES: usize = 256 << 20;
+/// With more, LIBSVM's features are read as one sparse vector.
+const MOST_NUMBERED_FEATURES: usize = 256;
+/// A longer vector is read by its indices, if it is sparse.
+const LONGEST_DENSE_VECTOR: usize = 1000;
+/// A record with more is a map, whose keys are data.
+const MOST_MEMBERS: usize = 1000;
 /// Past this many different labels, they are counted no further.
 pub const MOST_LABELS: usize = 10_000;
 
@@ -28,6 +38,10 @@ pub struct Sample {
     pub unread: Vec<(String, &'static str)>,
     /// All the names, if the files have no header.
     pub numbered: Option<Vec<String>>,
+    /// For a field with the indices of sparse vectors, the field with their values.
+    pub weights: HashMap<String, String>,
+    /// The fields whose absence means zero.
+    pub zero_if_absent: HashSet<String>,
     /// In the files' order.
     pub rows: Vec<Row>,
     pub all_rows: u64,
@@ -43,6 +57,12 @@ pub struct Row {
     lot: u64,
     pub cells: Vec<Box<str>>,
     pub spelling: Spelling,
+}
+
+impl Row {
+    fn bytes(&self) -> usize {
+        self.cells.iter().map(|cell| cell.len()).sum()
+    }
 }
 
 /// A copy of a stream, which could be read only once. Messages show its name.
@@ -74,9 +94,14 @@ impl Reader<'_> {
         rows::input(self.context, &self.settings, schema, true)
     }
 
+    /// For a look at the first rows. The pass over them all gives the notes.
+    fn quiet_input(&self, schema: Schema) -> Input {
+        Input { notes: Default::default(), ..self.input(schema) }
+    }
+
     /// With all its cells. The names in `hints` help to find the header.
     fn first_chunk(&self, header: Header, hints: Vec<String>) -> Result<Chunk> {
-        let mut input = self.input(Schema { all_cells: Some(hints), ..Schema::default() });
+        let mut input = self.quiet_input(Schema { all_cells: Some(hints), ..Schema::default() });
         input.options.header = header;
         Chunks::new(input, self.files.clone()).next().unwrap_or_else(|| Err(rows::no_rows(&self.files)))
     }
@@ -95,33 +120,52 @@ impl Reader<'_> {
         Ok(verdicts.max())
     }
 
-    /// The fields, each with whether it is nested, and whether they had to be numbered.
-    fn fields(&self, label: &str) -> Result<(Vec<(String, bool)>, bool)> {
-        let has_label = |fields: &[(String, bool)]| {
-            fields.iter().any(|(name, _)| folded_name(name) == folded_name(label))
+    /// The fields, and whether the files' columns had to be numbered.
+    fn fields(&self, label: &str) -> Result<(Vec<Listed>, bool)> {
+        let folded_label = folded_name(label);
+        let label_in = |fields: &[Listed]| {
+            fields.iter().find(|field| folded_name(&field.name) == folded_label).map(|field| field.shape)
         };
-        let lacking = |fields: &[(String, bool)]| {
+        let lacking = |fields: &[Listed]| {
             Error::data(format!("the data has no field {}", quoted(label)))
-                .with_hint(offer(label, fields.iter().map(|(name, _)| &**name)))
+                .with_hint(offer(label, fields.iter().map(|field| &*field.name)))
         };
-        let is_number = label.strip_prefix(['c', 'C']).is_some_and(|digits| digits.parse::<u32>().is_ok());
-        let headed = match self.first_chunk(self.settings.text.header, vec![label.to_owned()]) {
-            Ok(chunk) if has_label(&chunk.fields()) => return Ok((chunk.fields(), false)),
-            Ok(chunk) if !chunk.is_delimited() || self.settings.text.names.is_some() => {
-                return Err(lacking(&chunk.fields()));
-            }
-            Ok(chunk) => chunk.fields(),
-            Err(cause) => return Err(cause),
+        let chunk = self.first_chunk(self.settings.text.header, vec![label.to_owned()])?;
+        let may_lack_header = chunk.is_delimited() && self.settings.text.names.is_none();
+        let headed = if chunk.is_delimited() {
+            chunk.fields()
+        } else {
+            survey_fields(&self.input(Schema::default()), &self.files)?
         };
+        match label_in(&headed) {
+            // A folder's name does not show whether its files have a header.
+            Some(Shape::Partition) if may_lack_header && self.looks_headed()? == Some(false) => {}
+            Some(_) => return Ok((headed, false)),
+            None if !may_lack_header => return Err(lacking(&headed)),
+            None => {}
+        }
         let numbered = self.first_chunk(Header::Numbered, Vec::new())?.fields();
+        let is_number = label.strip_prefix(['c', 'C']).is_some_and(|digits| digits.parse::<u32>().is_ok());
         match self.looks_headed()? {
-            Some(false) | None if has_label(&numbered) => Ok((numbered, true)),
+            Some(false) | None if label_in(&numbered).is_some() => Ok((numbered, true)),
             looks @ (Some(false) | None) if is_number || looks.is_some() => Err(lacking(&numbered).with_hint(format!(
                 "the file seems to have no header, so its fields are `c1` to `c{}`; --set 'input.names=[...]' gives them other names",
-                numbered.len()
+                own_columns(&numbered).len()
             ))),
             _ => Err(lacking(&headed)),
         }
+    }
+
+    /// Whether a field's first vectors are long, and leave out their zeros.
+    fn is_sparse(&self, vector: &str) -> Result<bool> {
+        let fields = ["size", "indices"].map(|part| rows::text_field(&format!("{vector}.{part}")));
+        let input = self.quiet_input(Schema { fields: fields.into(), ..Schema::default() });
+        let Some(chunk) = Chunks::new(input, self.files.clone()).next() else { return Ok(false) };
+        let (batch, _) = chunk?.parse(self.isa);
+        Ok((0..batch.rows).any(|row| {
+            let size = cell(&batch, 0, row).parse().unwrap_or(0);
+            size > LONGEST_DENSE_VECTOR && cell(&batch, 1, row).split("||").count() < size
+        }))
     }
 
     fn pass(
@@ -133,7 +177,7 @@ impl Reader<'_> {
         let (pool, isa) = (self.context.pool()?, self.isa);
         let parse = move |chunk: Result<Chunk>| chunk.map(|chunk| (chunk.spelling(), chunk.parse(isa)));
         let (mut faults, mut rows) = (Faults::default(), 0);
-        for parsed in pool.pipeline(Chunks::new(input, files.clone()), 4 * pool.threads(), parse) {
+        for parsed in rows::in_parallel(&pool, Chunks::new(input, files.clone()), |chunk| chunk, parse) {
             let (spelling, (batch, rejects)) = parsed?;
             faults.add(&Faults::new(&rejects, Vec::new()), self.settings.skip_limit)?;
             take(&batch, &rejects, spelling);
@@ -143,6 +187,10 @@ impl Reader<'_> {
         faults.warn_of_bad_rows(self.context, "the data");
         if rows == faults.bad_rows { Err(faults.nothing_usable(&files)) } else { Ok(()) }
     }
+}
+
+fn own_columns(fields: &[Listed]) -> Vec<String> {
+    fields.iter().filter(|field| field.shape != Shape::Partition).map(|field| field.name.clone()).collect()
 }
 
 fn cell(batch: &Batch, column: usize, row: usize) -> std::borrow::Cow<'_, str> {
@@ -169,35 +217,76 @@ impl Sample {
     }
 
     /// Sorts the fields into those to read and the others.
-    fn of_fields(init: &Init, fields: &[(String, bool)]) -> Result<Self> {
+    fn of_fields(init: &Init, reader: &Reader, fields: &[Listed]) -> Result<Self> {
         let find = |wanted: &String| {
-            let exact = fields.iter().find(|(name, _)| name == wanted);
+            let exact = fields.iter().find(|field| field.name == *wanted);
             let found =
-                exact.or_else(|| fields.iter().find(|(name, _)| folded_name(name) == folded_name(wanted)));
-            found.map(|(name, _)| name).ok_or_else(|| {
+                exact.or_else(|| fields.iter().find(|field| folded_name(&field.name) == folded_name(wanted)));
+            found.map(|field| field.name.as_str()).ok_or_else(|| {
                 Error::data(format!("the data has no field {} to ignore", quoted(wanted)))
-                    .with_hint(offer(wanted, fields.iter().map(|(name, _)| &**name)))
+                    .with_hint(offer(wanted, fields.iter().map(|field| &*field.name)))
             })
         };
-        let (label, ignored): (_, Vec<_>) =
-            (find(&init.label)?, init.ignored.iter().map(find).try_collect()?);
-        let repeats = fields.iter().map(|(name, _)| name).counts();
-        let mut sample = Self { names: vec![label.clone()], ..Self::default() };
-        let named = fields.iter().rposition(|(name, _)| !name.is_empty()).map_or(0, |last| last + 1);
-        for (name, is_nested) in fields[..named].iter().unique().filter(|(name, _)| name != label) {
-            let reason = match name {
-                _ if ignored.contains(&name) => "you asked for that",
+        let label = find(&init.label)?;
+        let ignored: HashSet<&str> = init.ignored.iter().map(find).try_collect()?;
+        let repeats = fields.iter().map(|field| field.name.as_str()).counts();
+        let members = fields.iter().filter_map(|field| parents(&field.name).next()).counts();
+        let features = fields.iter().filter(|field| field.shape == Shape::Feature).count();
+        let mut sample = Self { names: vec![label.to_owned()], ..Self::default() };
+        let mut unread_records = HashSet::new();
+        // A spreadsheet's padding has no names, and is not worth a word.
+        let is_named = |field: &Listed| !field.name.is_empty() && field.shape != Shape::Partition;
+        let padding = fields.iter().rposition(is_named).map_or(0, |last| last + 1);
+        let named = fields.iter().enumerate().filter(|(at, field)| *at < padding || !field.name.is_empty());
+        for Listed { name, shape } in named.map(|(_, field)| field).unique_by(|field| &field.name) {
+            let name = name.as_str();
+            if name == label || parents(name).any(|record| unread_records.contains(record)) {
+                continue;
+            }
+            let reason = match shape {
+                // The vector that holds them all would have the ignored one too.
+                Shape::Feature if features > MOST_NUMBERED_FEATURES && ignored.contains(name) => {
+                    return Err(Error::data(format!(
+                        "{} cannot be ignored: the {features} features are read as one sparse vector",
+                        quoted(name)
+                    )));
+                }
+                Shape::Feature if features > MOST_NUMBERED_FEATURES => continue,
+                _ if ignored.contains(name) => "you asked for that",
                 _ if name.is_empty() || name.starts_with("__index_level_") => "it has no name",
                 _ if repeats[name] > 1 => "several columns have this name; `input.names` can tell them apart",
-                _ if *is_nested => "it holds objects, not values",
+                Shape::Objects => "it holds objects, not values",
+                Shape::Query => "it only groups the rows",
+                Shape::Record if members.get(name).is_some_and(|&count| count > MOST_MEMBERS) => {
+                    "its members are too many to be fields"
+                }
+                Shape::Record => continue,
+                Shape::Vector if reader.is_sparse(name)? => {
+                    sample.add_sparse(name);
+                    continue;
+                }
                 _ => {
-                    sample.names.push(name.clone());
+                    if *shape == Shape::Feature {
+                        sample.zero_if_absent.insert(name.to_owned());
+                    }
+                    sample.names.push(name.to_owned());
                     continue;
                 }
             };
-            sample.unread.push((name.clone(), reason));
+            if matches!(shape, Shape::Record | Shape::Objects) {
+                unread_records.insert(name);
+            }
+            sample.unread.push((name.to_owned(), reason));
+        }
+        if features > MOST_NUMBERED_FEATURES {
+            sample.add_sparse("features");
         }
         Ok(sample)
+    }
+
+    fn add_sparse(&mut self, vector: &str) {
+        self.names.push(format!("{vector}.indices"));
+        self.weights.insert(format!("{vector}.indices"), format!("{vector}.values"));
     }
 
     fn fill(&mut self, reader: &Reader) -> Result<()> {
@@ -207,6 +296,7 @@ impl Sample {
             ..Schema::default()
         };
         let (mut random, mut highest_lot) = (Random::keyed(&[0]), u64::MAX);
+        let mut bytes = 0;
         reader.pass(reader.input(schema), reader.files.clone(), |batch, rejects, spelling| {
             for row in (0..batch.rows).filter(|&row| !rejects.contains(row)) {
                 count_label(&mut self.labels, &mut self.unlabelled, &cell(batch, 0, row));
@@ -214,12 +304,15 @@ impl Sample {
                 let lot = random.bits();
                 if lot <= highest_lot && !is_missing_label(&cell(batch, 0, row)) {
                     let cells = (0..self.names.len()).map(|column| cell(batch, column, row).into()).collect();
-                    self.rows.push(Row { lot, cells, spelling });
+                    let row = Row { lot, cells, spelling };
+                    bytes += row.bytes();
+                    self.rows.push(row);
                 }
             }
-            if self.rows.len() > wanted + wanted / 4 {
+            if self.rows.len() > wanted + wanted / 4 || bytes > MOST_BYTES {
                 highest_lot -= highest_lot / 4;
                 self.rows.retain(|row| row.lot <= highest_lot);
+                bytes = self.rows.iter().map(Row::bytes).sum();
             }
         })
     }
@@ -253,9 +346,9 @@ pub fn read(init: &Init, settings: InputSpec) -> Result<Sample> {
 
 fn read_files(init: &Init, mut reader: Reader) -> Result<Sample> {
     let (fields, is_numbered) = reader.fields(&init.label)?;
-    let mut sample = Sample::of_fields(init, &fields)?;
+    let mut sample = Sample::of_fields(init, &reader, &fields)?;
     if is_numbered {
-        sample.numbered = Some(fields.into_iter().map(|(name, _)| name).collect());
+        sample.numbered = Some(own_columns(&fields));
         reader.settings.text.names.clone_from(&sample.numbered);
     }
     sample.fill(&reader)?;

@@ -8,6 +8,7 @@ use estimo_error::Result;
 use estimo_kernels::{Pipeline, Pool};
 
 use super::order::{self, Position, Shuffle};
+use super::room::Room;
 use super::run::Setup;
 use super::trainee::{Encode, Rows, Trainee};
 use crate::rows::{Encoded, Faults};
@@ -54,6 +55,7 @@ struct Loader<R> {
     /// By chunk. Empty if nothing is kept.
     kept: Vec<OnceLock<Arc<Encoded<R>>>>,
     room: AtomicU64,
+    memory: Room,
 }
 
 impl<R: Rows> Loader<R> {
@@ -62,7 +64,8 @@ impl<R: Rows> Loader<R> {
         if let Some(kept) = place.and_then(OnceLock::get) {
             return Ok(Arc::clone(kept));
         }
-        let encoded = Arc::new((self.encode)(self.index.read(number)?));
+        let encode = || Ok(Arc::new((self.encode)(self.index.read(number)?)));
+        let encoded = self.memory.admit(self.index.weight(number), encode)?;
         let take = |room: u64| room.checked_sub(encoded.rows.bytes() as u64);
         if let Some(place) =
             place.filter(|_| self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok())
@@ -117,6 +120,7 @@ impl<R: Rows> Feed<R> {
             encode: model.encoder(),
             kept: (0..if keeps { plan.chunks } else { 0 }).map(|_| OnceLock::new()).collect(),
             room: settings.cache_bytes.into(),
+            memory: Room::new(pool.threads()),
         };
         Self {
             chunks: pool.pipeline(std::iter::empty(), 1, |none| none),

@@ -60,7 +60,7 @@ impl Pass<'_> {
         let (mut rows, mut faults, limit) =
             (0, Faults::default(), self.steps.map_or(u64::MAX, |steps| steps.saturating_mul(size as u64)));
         for encoded in
-            self.pool.pipeline(self.chunks, 4 * self.pool.threads(), move |chunk| chunk.map(&*encode))
+            crate::rows::in_parallel(self.pool, self.chunks, |chunk| chunk, move |chunk| chunk.map(&*encode))
         {
             let encoded = encoded?;
             faults.add(&encoded.faults, skip_limit)?;

@@ -1,0 +1,124 @@
+//! Tables as other programs write them, from `init` to predictions.
+
+use estimo_kernels::random::Random;
+use serde_json::json;
+
+use crate::world::World;
+
+/// Runs `init`, and trains `job` on its spec.
+fn learn(world: &World, job: &str, data: &str, label: &str) -> String {
+    let spec = world.run(&format!("init {data} --label {label} --eval-files {data}")).done().out;
+    world.write(&format!("{job}.yaml"), &spec);
+    world.run(&format!("train {job}.yaml --job-dir {job} --epochs 3")).done();
+    spec
+}
+
+fn answers(world: &World, job: &str, data: &str) -> String {
+    world.run(&format!("predict {job} --input-files {data}")).done().out
+}
+
+struct Visit {
+    town: &'static str,
+    pages: usize,
+    bought: u8,
+}
+
+/// In the order of their towns.
+fn visits() -> Vec<Visit> {
+    let mut random = Random::keyed(&[1]);
+    let visit = |at: usize| Visit {
+        town: ["New York", "Oslo"][at / 100],
+        pages: random.below(30),
+        bought: u8::from(random.below(10) < [2, 8][at / 100]),
+    };
+    (0..200).map(visit).collect()
+}
+
+#[test]
+fn hive_partitions_give_the_model_of_the_flat_table() {
+    let world = World::new(&[]);
+    let mut flat = String::from("c1,c2,town\n");
+    for of_town in visits().chunks(100) {
+        let mut text = String::new();
+        for Visit { town, pages, bought } in of_town {
+            flat += &format!("{pages},{bought},{town}\n");
+            text += &format!("{pages}\x01{bought}\n");
+        }
+        world.write(&format!("table/town={}/000000_0", of_town[0].town.replace(' ', "%20")), text);
+    }
+    world.write("flat.csv", flat);
+    assert!(learn(&world, "flat", "flat.csv", "c2").contains("town: {"));
+    learn(&world, "hive", "table", "c2");
+    assert_eq!(answers(&world, "hive", "table"), answers(&world, "flat", "flat.csv"));
+    assert!(learn(&world, "towns", "table", "town").contains("names: [c1, c2]"));
+}
+
+#[test]
+fn records_give_the_model_of_the_flat_table_and_its_export_takes_them() {
+    let mut flat = String::from("pages,geo.town,bought\n");
+    let mut nested = String::new();
+    for Visit { town, pages, bought } in visits() {
+        flat += &format!("{pages},{town},{bought}\n");
+        nested += &format!("{}\n", json!({"pages": pages, "geo": {"town": town}, "bought": bought}));
+    }
+    let world = World::new(&[("flat.csv", &flat), ("nested.json", &nested)]);
+    learn(&world, "flat", "flat.csv", "bought");
+    assert!(learn(&world, "nested", "nested.json", "bought").contains("geo.town"));
+    let expected = answers(&world, "flat", "flat.csv");
+    assert_eq!(answers(&world, "nested", "nested.json"), expected);
+    assert_eq!(answers(&world, "nested/export", "nested.json"), expected);
+}
+
+#[test]
+fn libsvm_gives_the_model_of_the_flat_table_with_a_feature_that_comes_late() {
+    let mut flat = String::from("label,f1,f9\n");
+    let mut sparse = String::new();
+    for (at, Visit { pages, bought, .. }) in std::iter::repeat_with(visits).take(4).flatten().enumerate() {
+        let late = if at > 600 { bought } else { 0 };
+        flat += &format!("{},{pages}.5,{late}\n", ["-1", "1"][usize::from(bought)]);
+        let late = ["", " 9:1"][usize::from(late)];
+        sparse += &format!("{} qid:{} 1:{pages}.5{late}\n", ["-1", "+1"][usize::from(bought)], at / 10);
+    }
+    let world = World::new(&[("flat.csv", &flat), ("rows.svm", &sparse)]);
+    learn(&world, "flat", "flat.csv", "label");
+    assert!(learn(&world, "svm", "rows.svm", "label").contains("f9: {"));
+    assert_eq!(answers(&world, "svm/export", "rows.svm"), answers(&world, "flat", "flat.csv"));
+}
+
+#[test]
+fn wide_sparse_vectors_are_learned_by_their_indices() {
+    let mut random = Random::keyed(&[2]);
+    let mut libsvm = String::new();
+    let mut spark = String::new();
+    for _ in 0..1500 {
+        // Only the sign of feature 5 tells the label.
+        let label = random.below(2);
+        let sign = [-1, 1][label];
+        let other = 10 + 1000 * random.below(400);
+        libsvm += &format!("{label} 5:{sign} {other}:1\n");
+        let vector = json!({"type": 0, "size": 1 << 20, "indices": [5, other], "values": [sign, 1]});
+        spark += &format!("{}\n", json!({"label": label, "features": vector}));
+    }
+    let world = World::new(&[("rows.svm", &libsvm), ("rows.json", &spark)]);
+    for (job, data) in [("svm", "rows.svm"), ("spark", "rows.json")] {
+        assert!(learn(&world, job, data, "label").contains("type: weighted"));
+        let evaluation = world.run(&format!("evaluate {job}/export --json --eval-files {data}")).json();
+        assert_eq!(evaluation["metrics"]["accuracy"], 1.0);
+    }
+    assert_eq!(answers(&world, "svm", "rows.json"), answers(&world, "spark", "rows.svm"));
+}
+
+#[test]
+fn a_row_of_empty_cells_is_blank_whatever_the_defaults() {
+    let spec = "label: y
+columns: {a: {type: numeric, default: 0}, b: vocabulary}
+model: {type: linear_classifier, feature_columns: [a, b]}";
+    // The last ones follow a full chunk.
+    let rows = format!("a,b,y\n,,\n{}\"\",\"\",\"\"\n\n , ,\n", "1,p,0\n2,q,1\n".repeat(256));
+    let world = World::new(&[("spec.yaml", spec), ("train.csv", &rows)]);
+    let note = ["passed over 3 blank rows", "train.csv, line 2"];
+    assert_eq!(world.train("job", "--epochs 1").logs(&note).json()["examples"], 512);
+    assert_eq!(world.run("predict job --input-files train.csv").logs(&note).lines().len(), 512);
+    assert_eq!(world.run("evaluate job --json --eval-files train.csv").logs(&note).json()["examples"], 512);
+    world.run("init train.csv --label y").logs(&note).done();
+}

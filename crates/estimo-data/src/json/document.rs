@@ -1,0 +1,168 @@
+//! A file that is one JSON value, as a stream of lines with an instance on each.
+//!
+//! Only the list around the instances is checked here. Memory does not follow the file's length.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use estimo_error::Error;
+
+use crate::source::Stream;
+
+const INSTANCES: &[u8] = b"\"instances\"";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Document {
+    /// `[{...}, ...]`
+    List,
+    /// `{"instances": [...]}`
+    Request,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    BeforeList,
+    /// After the list's bracket.
+    FirstItem,
+    /// After a comma.
+    NextItem,
+    InItem,
+    AfterList,
+}
+
+/// Follows the brackets and the strings of a document, a byte at a time.
+struct Scanner {
+    document: Document,
+    stage: Stage,
+    depth: usize,
+    is_in_string: bool,
+    is_escaped: bool,
+    has_closed: bool,
+    /// The start of a request's current member, without white space.
+    member: Vec<u8>,
+}
+
+impl Scanner {
+    /// The depth of what stands directly in the list.
+    fn item_depth(&self) -> usize {
+        if self.document == Document::List { 1 } else { 2 }
+    }
+
+    /// Takes a byte, and gives what the lines have for it.
+    fn take(&mut self, byte: u8) -> Result<Option<u8>, &'static str> {
+        let was_in_string = self.is_in_string;
+        self.is_in_string ^= byte == b'"' && !self.is_escaped;
+        self.is_escaped = was_in_string && byte == b'\\' && !self.is_escaped;
+        if was_in_string && (byte == b'\n' || byte == b'\r') {
+            return Err("a string has a line break");
+        }
+        if !was_in_string && byte.is_ascii_whitespace() {
+            return Ok((self.stage == Stage::InItem).then_some(b' '));
+        }
+        let mark = if was_in_string { b'"' } else { byte };
+        let depth = self.depth;
+        match mark {
+            _ if self.has_closed => return Err("more follows its end"),
+            b'[' | b'{' => self.depth += 1,
+            _ if depth == 0 => return Err("it does not start with a bracket or a brace"),
+            b']' | b'}' => self.depth -= 1,
+            _ => {}
+        }
+        self.has_closed = self.depth == 0;
+        if matches!(self.stage, Stage::BeforeList | Stage::AfterList) {
+            return self.take_outside(byte, mark, depth).map(|()| None);
+        }
+        let (stage, given) = match (self.stage, mark) {
+            _ if depth > self.item_depth() => (Stage::InItem, Some(byte)),
+            (Stage::InItem, b',') => (Stage::NextItem, Some(b'\n')),
+            (Stage::InItem, b']') => (Stage::AfterList, Some(b'\n')),
+            (Stage::FirstItem, b']') => (Stage::AfterList, None),
+            (_, b',' | b']') => return Err("a comma stands where an instance should"),
+            (_, b'}') => return Err("a brace closes its list"),
+            _ => (Stage::InItem, Some(byte)),
+        };
+        self.stage = stage;
+        Ok(given)
+    }
+
+    fn take_outside(&mut self, byte: u8, mark: u8, depth: usize) -> Result<(), &'static str> {
+        let is_list_next = match self.document {
+            Document::List => self.stage == Stage::BeforeList,
+            Document::Request => depth == 1 && self.member.strip_suffix(b":") == Some(INSTANCES),
+        };
+        match mark {
+            _ if is_list_next && self.stage == Stage::AfterList => return Err("it has `instances` twice"),
+            b'[' if is_list_next => {
+                self.stage = Stage::FirstItem;
+                self.member.clear();
+            }
+            _ if is_list_next => return Err("`instances` is not a list"),
+            b',' if depth == 1 => self.member.clear(),
+            _ if depth == 1 && self.member.len() <= INSTANCES.len() + 1 => self.member.push(byte),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&self) -> Result<(), &'static str> {
+        match self.stage {
+            _ if !self.has_closed => Err("it ends before it is closed"),
+            Stage::AfterList => Ok(()),
+            _ => Err("it has no `instances`"),
+        }
+    }
+}
+
+pub struct DocumentLines {
+    stream: BufReader<Stream>,
+    scanner: Scanner,
+    /// How messages call the file.
+    name: String,
+}
+
+impl DocumentLines {
+    pub fn new(stream: Stream, document: Document, name: String) -> Self {
+        let scanner = Scanner {
+            document,
+            stage: Stage::BeforeList,
+            depth: 0,
+            is_in_string: false,
+            is_escaped: false,
+            has_closed: false,
+            member: Vec::new(),
+        };
+        Self { stream: BufReader::with_capacity(128 << 10, stream), scanner, name }
+    }
+}
+
+fn invalid(document: Document, name: &str, cause: &str) -> io::Error {
+    let error = match document {
+        Document::List => Error::data(format!("this is not a valid list of objects: {cause}")),
+        Document::Request => Error::data(format!("this is not a valid request: {cause}"))
+            .with_hint("a request is {\"instances\": [...]}; for one instance a line, use --json-instances"),
+    };
+    io::Error::other(error.at(name))
+}
+
+impl Read for DocumentLines {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let document = self.scanner.document;
+        let failed = |cause| invalid(document, &self.name, cause);
+        let mut written = 0;
+        while written == 0 && !out.is_empty() {
+            let text = self.stream.fill_buf()?;
+            if text.is_empty() {
+                self.scanner.finish().map_err(failed)?;
+                break;
+            }
+            let taken = text.len().min(out.len());
+            for &byte in &text[..taken] {
+                if let Some(given) = self.scanner.take(byte).map_err(failed)? {
+                    out[written] = given;
+                    written += 1;
+                }
+            }
+            self.stream.consume(taken);
+        }
+        Ok(written)
+    }
+}
