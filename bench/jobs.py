@@ -114,7 +114,9 @@ def batch_prediction(platform: Platform, rounds: int, training: list[str], rows:
             run([platform.estimo, "predict", export, "--input-files", str(rows), "--output", output + ".jsonl"]).seconds
         )
         job = platform.complete(
-            f"batch{number}", "predictionInput", {"uri": export, "inputPaths": [str(rows)], "outputPath": output}
+            f"batch{number}",
+            "predictionInput",
+            {"uri": export, "inputPaths": [str(rows)], "outputPath": f"{output}{number}"},
         )
         jobs.append(between(job["createTime"], job["endTime"]))
     print(

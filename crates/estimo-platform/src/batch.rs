@@ -1,8 +1,9 @@
 //! From a `predictionInput` to the work of a job.
 
+use estimo::serving::check_no_results;
 use estimo::{Context, Error, Result};
 use estimo_error::{offer, quoted};
-use estimo_jobs::{JobFolder, Program, Role};
+use estimo_jobs::{JobFolder, Program, Role, unique_name};
 use estimo_serve::fault::Outcome;
 use serde_json::Value;
 
@@ -64,12 +65,15 @@ impl Platform {
         if inputs.is_empty() || output.is_empty() {
             return Err(Error::spec("batch prediction needs `inputPaths` and an `outputPath`").into());
         }
-        self.place("outputPath", output)?;
+        check_no_results(&self.storage, &self.place("outputPath", output)?)
+            .map_err(|cause| self.as_callers(&cause))?;
         let patterns =
             inputs.iter().map(|place| self.place("inputPaths", place)).collect::<Result<Vec<_>>>()?;
         self.storage.expand(&patterns).map_err(|cause| self.as_callers(&Error::spec(cause.message())))?;
 
-        let (mut args, mut copy) = (vec![format!("--output-path={output}")], None);
+        // A job's id would not do for a mark, since another project or platform may have the same.
+        let mut args = vec![format!("--output-path={output}"), format!("--mark={}", unique_name(12)?)];
+        let mut copy = None;
         let model = match ["modelName", "versionName", "uri"].map(|key| input[key].as_str()) {
             [None, None, Some(uri)] => {
                 args.push(format!("--model={uri}"));

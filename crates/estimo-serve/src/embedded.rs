@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use axum::body::Body;
+use axum::extract::Request;
 use bytes::Bytes;
 use estimo::serving::Servable;
 use estimo::{Context, Result};
@@ -52,8 +52,8 @@ impl Predictions {
         Ok(Loaded(Arc::new(Version::new(0, engine, &self.room))))
     }
 
-    /// For the body of ML Engine's `:predict`.
-    pub async fn answer(&self, Loaded(version): &Loaded, body: Body) -> Outcome<Bytes> {
-        rest::infer(&self.room, version, Api::MlEngine, None, self.room.read(body).await?).await
+    /// For a request to ML Engine's `:predict`.
+    pub async fn answer(&self, Loaded(version): &Loaded, request: Request) -> Outcome<Bytes> {
+        rest::infer(&self.room, version, Api::MlEngine, None, self.room.read_plain(request).await?).await
     }
 }

@@ -27,7 +27,7 @@ pub fn is_gzip(headers: &HeaderMap, name: &str) -> Outcome<bool> {
     }
 }
 
-/// A body without its `Content-Encoding`. The caller limits what it reads of that.
+/// A body without its `Content-Encoding`. This may block to read its start. The caller limits the rest.
 pub fn decoded(headers: &HeaderMap, body: impl Read + Send + 'static) -> Outcome<Box<dyn Read + Send>> {
     if is_gzip(headers, "content-encoding")? {
         return Ok(Box::new(MultiGzDecoder::new(body)));

@@ -69,6 +69,9 @@ pub struct PredictBatch {
     shard: usize,
     #[arg(long)]
     shards: std::num::NonZero<usize>,
+    /// What tells the job's results from another's [default: its id]
+    #[arg(long)]
+    mark: Option<String>,
     #[arg(long)]
     threads: Option<usize>,
 }
@@ -135,11 +138,19 @@ pub fn run_internal(
             key,
             shard,
             shards,
+            mark,
             threads,
         }) => {
             let context = threads.into_iter().fold(context, Context::threads).stop_on(stop_on_signal());
-            let batch =
-                Batch { inputs: input_path, output: output_path, keys: key, shard, shards: shards.get() };
+            let mark = mark.unwrap_or_else(|| std::env::var("CLOUD_ML_JOB_ID").unwrap_or_default());
+            let batch = Batch {
+                inputs: input_path,
+                output: output_path,
+                keys: key,
+                shard,
+                shards: shards.get(),
+                mark,
+            };
             let predicted = batch.run(&context, &model, signature_name.as_deref())?;
             print(
                 out,

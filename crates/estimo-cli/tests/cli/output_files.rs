@@ -1,9 +1,13 @@
-//! The file that `predict --output` writes, and text on its way to a terminal.
+//! What `predict --output` and batch jobs write, and text on its way to a terminal.
 
 use std::fs::File;
 
+use serde_json::{Value, json};
+
+use crate::platform::{reach, world};
+use crate::server::Server;
 use crate::serving::trained;
-use crate::world::{Ran, World};
+use crate::world::{Ran, World, json_lines};
 
 const PREDICT: &str = "predict job --input-files train.csv";
 
@@ -70,4 +74,59 @@ fn nothing_from_a_file_or_a_path_acts_on_the_terminal() {
             "{shown:?}"
         );
     }
+}
+
+const RESULTS: &str = "prediction.results-00000-of-00001";
+
+/// One attempt of a job, as the platform starts it.
+fn attempt(world: &World, mark: &str, input: &str, output: &str) -> Ran {
+    let places = format!("--input-path {input} --output-path {output}");
+    world.run(&format!("predict-batch --model job {places} --shard 0 --shards 1 --mark {mark}"))
+}
+
+#[test]
+fn only_a_jobs_own_retry_replaces_its_results() {
+    let world = trained();
+    world.copy(&world.path("train.csv"), "both/rows.csv");
+    for _ in 0..2 {
+        assert_eq!(attempt(&world, "monday", "both", "both").json()["predictionCount"], 200);
+    }
+    let before = world.snapshot("both");
+    attempt(&world, "tuesday", "train.csv", "both").refused(&["not this job's", "new output path"]);
+    assert!(world.snapshot("both") == before);
+
+    // A job that failed has left nothing to keep.
+    world.write("bad.csv", "age,job\nold,cook\n");
+    attempt(&world, "wednesday", "bad.csv", "out").refused(&["every row is bad"]);
+    attempt(&world, "thursday", "train.csv", "out").done();
+}
+
+#[test]
+fn the_platform_refuses_an_output_path_with_results() {
+    let world = world("");
+    world.train("job", "").done();
+    let platform = Server::platform(&world);
+    let flags = "--model-dir job --input-paths train.csv --output-path gs://out/scores";
+    world.run(&format!("jobs submit prediction first {flags}")).done();
+    reach(&platform, "first", "SUCCEEDED");
+    world
+        .run(&format!("jobs submit prediction second {flags}"))
+        .refused(&["gs://out/scores", "not this job's"]);
+}
+
+#[test]
+fn the_key_is_kept_wherever_it_first_appears() {
+    let world = trained();
+    let keys_of = |name: &str, row: fn(usize) -> Value| {
+        world.write(name, (0..700).map(|at| format!("{}\n", row(at))).collect::<String>());
+        attempt(&world, name, name, &format!("{name}-out")).done();
+        let answers = json_lines(&world.path(&format!("{name}-out/{RESULTS}")));
+        Vec::from_iter(answers.iter().map(|answer| answer.get("key").cloned()))
+    };
+    let last_hundred = Vec::from_iter((600..700).map(|key| Some(json!(key))));
+    let bad_at_first = |at| json!({"key": at, "age": if at < 600 { "old" } else { "1" }, "job": "cook"});
+    assert_eq!(keys_of("bad", bad_at_first), last_hundred);
+    let absent_at_first = |at| json!({if at < 600 { "note" } else { "key" }: at, "age": 1, "job": "cook"});
+    assert_eq!(keys_of("absent", absent_at_first), [vec![Some(Value::Null); 600], last_hundred].concat());
+    assert_eq!(keys_of("none", |_| json!({"age": 1, "job": "key"})), vec![None; 700]);
 }

@@ -131,7 +131,7 @@ fn ask_and_stall(server: &Server, line: &str, body: &[u8]) -> (TcpStream, u16) {
     (stream, str::from_utf8(&start[9..]).unwrap().parse().unwrap())
 }
 
-pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
     packer.write_all(bytes).unwrap();
     packer.finish().unwrap()
@@ -218,4 +218,23 @@ fn a_public_address_needs_a_token_or_leave() {
     world.run(&format!("{line} --allow-unauthenticated")).refused(&["cannot listen"]);
     world.run(&format!("{line} --token-file token")).refused(&["cannot listen"]);
     Ran::of(world.command(line).env("ESTIMO_ALLOW_UNAUTHENTICATED", "1")).refused(&["cannot listen"]);
+}
+
+#[test]
+fn the_platform_takes_gzip_within_its_limits() {
+    let world = trained();
+    let platform = Server::platform(&world);
+    let send = |path: &str, body: &str| {
+        let packed = gzip(body.as_bytes());
+        let mut stream = platform.begin(&format!("POST {path}"), "content-encoding: gzip\r\n", packed.len());
+        stream.write_all(&packed).unwrap();
+        reply(stream)
+    };
+    let models = "/v1/projects/p/models";
+    assert_eq!(send(models, &format!("{}{{\"name\": \"m\"}}", " ".repeat(2 << 20))).0, 413);
+    assert_eq!(send(models, "{\"name\": \"m\"}").0, 200);
+    world.run("versions create v1 --model m --origin job --project p").done();
+    let predict = format!("{models}/m:predict");
+    let plain = platform.send(&format!("POST {predict}"), ONE);
+    assert_eq!((plain.0, send(&predict, ONE)), (200, plain));
 }

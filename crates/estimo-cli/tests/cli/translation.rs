@@ -56,6 +56,8 @@ fn it_learns_exports_and_gives_its_best_few() {
         .predict("job", &[json!("ein Bär sieht"), json!({"source": "ein Ba\u{308}r  sieht"}), json!("")])
         .lines();
     assert_eq!((&answers[0]["translations"][0], &answers[0]), (&json!("sees bear a"), &answers[1]));
+    world.write("objects.jsonl", "{\"source\": \"ein Bär sieht\"}\n");
+    assert_eq!(world.run("predict job --input-files objects.jsonl").lines(), answers[..1]);
     let scores = crate::world::flat(&answers[0]["scores"]);
     assert!(scores.len() == 3 && scores[0] <= 0.0 && scores.is_sorted_by(|a, b| a > b));
     world.predict("job", &[json!("rot ".repeat(20))]).refused(&["over the limit of 12"]);

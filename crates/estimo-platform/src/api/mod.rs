@@ -40,7 +40,8 @@ pub struct Call {
     /// The parts of its path, and its query.
     values: HashMap<String, String>,
     headers: HeaderMap,
-    body: Incoming,
+    /// Without its `Content-Encoding`.
+    body: Box<dyn Read + Send>,
 }
 
 /// A body, read as it comes.
@@ -145,25 +146,25 @@ fn route(answer: fn(&Arc<Platform>, &mut Call) -> Outcome<Response>) -> MethodRo
                     Path(parts): Path<Values>,
                     Query(mut values): Query<Values>,
                     request: Request| {
-            let (head, rest) = request.into_parts();
             let predicted =
                 parts.get("version").or(parts.get("model")).and_then(|last| last.strip_suffix(":predict"));
-            if let Some(last) = predicted.filter(|_| head.method == Method::POST) {
+            if let Some(last) = predicted.filter(|_| request.method() == Method::POST) {
                 let (model, version) =
                     if parts.contains_key("version") { (&*parts["model"], last) } else { (last, "") };
                 let project = parts.get("project").map_or(DEFAULT_PROJECT, String::as_str);
-                return models::predict(&platform, project, model, version, rest)
+                return models::predict(&platform, project, model, version, request)
                     .await
                     .unwrap_or_else(|fault| fault.response(Api::MlEngine));
             }
             values.extend(parts);
-            let mut call = Call {
-                method: head.method,
-                values,
-                headers: head.headers,
-                body: Incoming { rest, arrived: Bytes::new(), runtime: tokio::runtime::Handle::current() },
+            let (head, rest) = request.into_parts();
+            let incoming =
+                Incoming { rest, arrived: Bytes::new(), runtime: tokio::runtime::Handle::current() };
+            let work = move || {
+                let body = estimo_serve::encoding::decoded(&head.headers, incoming)?;
+                answer(&platform, &mut Call { method: head.method, values, headers: head.headers, body })
             };
-            let done = tokio::task::spawn_blocking(move || answer(&platform, &mut call)).await;
+            let done = tokio::task::spawn_blocking(work).await;
             done.unwrap_or_else(|cause| Err(Fault::new(500, cause.to_string())))
                 .unwrap_or_else(|fault| fault.response(Api::MlEngine))
         },

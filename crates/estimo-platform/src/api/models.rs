@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
+use axum::extract::Request;
 use axum::http::Method;
 use axum::response::Response;
 use estimo_error::quoted;
@@ -209,7 +209,7 @@ pub async fn predict(
     project: &str,
     model: &str,
     version: &str,
-    body: Body,
+    request: Request,
 ) -> Outcome<Response> {
     let slot = platform.slots.find(project, model, version);
     if slot.as_ref().is_none_or(|slot| !matches!(slot.loaded.get(), Some(Ok(_)))) {
@@ -224,7 +224,7 @@ pub async fn predict(
         })?;
     }
     match slot.as_ref().and_then(|slot| slot.loaded.get()) {
-        Some(Ok(loaded)) => platform.predictions.answer(loaded, body).await.map(json_response),
+        Some(Ok(loaded)) => platform.predictions.answer(loaded, request).await.map(json_response),
         Some(Err(cause)) => Err(Fault::bad(format!("the version did not load: {cause}"))),
         None => Err(Fault::new(503, "the version has only just been created; try again")),
     }

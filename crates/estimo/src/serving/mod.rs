@@ -1,6 +1,7 @@
 //! Internal to estimo: what a server needs of a model.
 
 mod batch;
+mod claim;
 mod fields;
 mod requests;
 mod signatures;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub use batch::Batch;
+pub use claim::check_no_results;
 use estimo_data::{Schema, Slips, Spelling, parse_instances};
 pub use estimo_data::{folded_name, with_plain_numbers};
 use estimo_error::{Error, Result, offer, quoted};
