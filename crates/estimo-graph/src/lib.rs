@@ -24,6 +24,7 @@ macro_rules! ensure {
 mod tensor;
 
 pub mod build;
+mod defaults;
 mod flow;
 mod graph;
 mod ops;
@@ -34,6 +35,7 @@ mod signature;
 pub mod tensorflow;
 mod vocabulary;
 
+pub use defaults::InputDefault;
 pub use estimo_formats::proto::DataType;
 pub use graph::{Attr, Function, Node, Port};
 pub use ops::{ExampleFeature, op_families};

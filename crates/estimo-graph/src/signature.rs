@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use estimo_error::Result;
 use estimo_kernels::Isa;
 
+use crate::defaults::{self, InputDefault};
+use crate::flow::REARRANGING;
 use crate::ops::{self, ExampleFeature};
 use crate::passes::fuse;
 use crate::program::{Program, Run, Workspace};
@@ -44,6 +46,15 @@ pub struct SignatureInfo {
     pub method: String,
     pub inputs: Vec<TensorSpec>,
     pub outputs: Vec<TensorSpec>,
+}
+
+impl SignatureInfo {
+    /// For each input, the number of its first tensor among all.
+    pub(crate) fn first_arguments(&self) -> impl Iterator<Item = usize> {
+        self.inputs
+            .iter()
+            .scan(0, |next, input| Some(std::mem::replace(next, *next + input.batching.tensors())))
+    }
 }
 
 /// What the graph does with a tensor that it is given.
@@ -86,6 +97,10 @@ pub struct Signature {
     pub vocabularies: Vec<Vocabulary>,
     /// By input: whether the graph looks for missing numbers in it, which are NaN or -1.
     pub takes_gaps: Vec<bool>,
+    /// By input: whether it chooses a branch for the whole batch, as `training` does.
+    pub flags: Vec<bool>,
+    /// By input: what it is if it is left out.
+    pub defaults: Vec<Option<InputDefault>>,
     /// Whether estimo trained the model. Whoever loads it knows.
     pub is_own: bool,
     program: Program,
@@ -114,8 +129,17 @@ impl Signature {
             (contents.collect(), function.results.iter().map(|&port| link(&function, port)).collect());
         add_prepared_vocabularies(&function, &info, isa, &mut vocabularies);
         let takes_gaps = takes_gaps(&function, &info, &arguments);
+        let deciding = flow::deciding_arguments(&function);
+        let flags = info.first_arguments().map(|first| deciding.contains(&first)).collect();
+        let defaults = info.inputs.iter().map(|_| None).collect();
         let program = Program::new(&fuse(function), isa)?;
-        Ok(Self { info, contents, links, vocabularies, takes_gaps, is_own: false, program })
+        Ok(Self { info, contents, links, vocabularies, takes_gaps, flags, defaults, is_own: false, program })
+    }
+
+    /// The tensors for [`Self::run`], from those that are given. An input that is left out must have a default, or be
+    /// unused.
+    pub fn with_defaults(&self, given: Vec<Option<Tensor>>) -> Result<Vec<Tensor>> {
+        defaults::fill(self, given)
     }
 
     /// Takes the tensors of each input in turn, and gives a tensor for each output.
@@ -160,8 +184,6 @@ fn takes_gaps(function: &Function, info: &SignatureInfo, arguments: &[Option<Por
     }
     takes
 }
-
-const REARRANGING: [&str; 4] = ["Reshape", "ExpandDims", "Squeeze", "EnsureShape"];
 
 /// Follows an input through the ops that only move its values.
 fn content(

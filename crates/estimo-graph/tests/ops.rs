@@ -5,6 +5,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
+use estimo_error::Result;
 use estimo_graph::tensorflow::{GRAPH_FILE, SavedModel};
 use estimo_graph::{Data, DataType, Signature, Tensor, Text, Workspace};
 use estimo_kernels::Isa;
@@ -12,7 +13,9 @@ use estimo_kernels::random::Random;
 use estimo_storage::Storage;
 
 struct Case {
-    signature: Signature,
+    name: String,
+    /// Wrong attributes are refused when the model loads.
+    signature: Result<Signature>,
     operands: Vec<Tensor>,
     /// Empty if TensorFlow refuses the operands.
     answers: Vec<Tensor>,
@@ -26,25 +29,32 @@ fn cases(isa: Isa) -> Vec<Case> {
     std::io::copy(&mut unpacked, &mut std::fs::File::create(folder.path().join(GRAPH_FILE)).unwrap())
         .unwrap();
     let model = SavedModel::open(&Storage::default(), folder.path()).unwrap();
-    let load = |name: &str| model.load(Some(name), isa).unwrap_or_else(|cause| panic!("{cause}"));
     let case = |name: &str| {
-        let (signature, data) = (load(name), load(&format!("{name}/data")));
+        let data = model.load(Some(&format!("{name}/data")), isa).unwrap();
         let mut operands = data.run(&[], &mut Workspace::default()).unwrap().tensors;
-        Case { answers: operands.split_off(signature.info.inputs.len()), signature, operands }
+        let answers = operands.split_off(model.choose(Some(name)).unwrap().inputs.len());
+        Case { name: name.to_owned(), signature: model.load(Some(name), isa), operands, answers }
     };
     let cases: Vec<Case> = model
         .signatures()
         .iter()
         .filter_map(|signature| signature.name.strip_suffix("/data").map(case))
         .collect();
-    assert!(cases.len() > 800);
+    assert!(cases.len() > 2000);
     cases
 }
 
-fn agree(ours: &Tensor, theirs: &Tensor) -> bool {
+/// Where zeros of both signs meet, or one is multiplied, the sign that stays depends on the processor's instructions.
+const ANY_ZERO: [&str; 6] = ["Maximum", "Minimum", "SparseSegment", "SparseReduce", "Xdivy", "Xlog"];
+
+fn agree(name: &str, ours: &Tensor, theirs: &Tensor) -> bool {
     let tolerance = if theirs.dtype() == DataType::Half { 1e-3 } else { 1e-5 };
     let close = |(a, b): (&f64, &f64)| {
-        a == b || (a - b).abs() <= tolerance * (1.0 + b.abs()) || a.is_nan() && b.is_nan()
+        let is_near = b.is_finite() && (a - b).abs() <= tolerance * (1.0 + b.abs());
+        if a == b {
+            return a.to_bits() == b.to_bits() || ANY_ZERO.iter().any(|op| name.starts_with(op));
+        }
+        is_near || a.is_nan() && b.is_nan()
     };
     let wide = |tensor: &Tensor| tensor.cast(DataType::Double).unwrap().values::<f64>().unwrap().to_vec();
     match theirs.data() {
@@ -59,18 +69,19 @@ fn agree(ours: &Tensor, theirs: &Tensor) -> bool {
 #[test]
 fn every_case_gets_tensorflows_answer_or_its_refusal() {
     let mut wrong = Vec::new();
-    for Case { signature, operands, answers } in Isa::available().into_iter().flat_map(cases) {
-        let ours = signature.run(&operands, &mut Workspace::default()).map(|output| output.tensors);
+    for Case { name, signature, operands, answers } in Isa::available().into_iter().flat_map(cases) {
+        let ours =
+            signature.and_then(|signature| Ok(signature.run(&operands, &mut Workspace::default())?.tensors));
         let is_right = match &ours {
             Ok(ours) => {
                 ours.len() == answers.len()
-                    && ours.iter().zip(&answers).all(|(ours, theirs)| agree(ours, theirs))
+                    && ours.iter().zip(&answers).all(|(ours, theirs)| agree(&name, ours, theirs))
             }
             Err(_) => answers.is_empty(),
         };
-        wrong.extend((!is_right).then(|| {
-            format!("{}\n  of {operands:?}\n  is {ours:?}\n  not {answers:?}\n", signature.info.name)
-        }));
+        wrong.extend(
+            (!is_right).then(|| format!("{name}\n  of {operands:?}\n  is {ours:?}\n  not {answers:?}\n")),
+        );
     }
     wrong.sort();
     wrong.dedup();
@@ -108,8 +119,11 @@ fn altered(tensor: &Tensor, random: &mut Random) -> Tensor {
 #[test]
 fn no_operands_make_an_op_panic() {
     let (mut random, mut panics, mut refused) = (Random::keyed(&[3]), Vec::new(), 0);
-    for Case { signature, operands, .. } in cases(Isa::detect().unwrap()) {
-        for _ in 0..if signature.info.name.contains("loop") { 4 } else { 150 } {
+    for Case { name, signature, operands, .. } in cases(Isa::detect().unwrap()) {
+        let Ok(signature) = signature else { continue };
+        // An edge case, whose name has a kind between its op and its number, adds little to the plain ones here.
+        let is_brief = name.contains("loop") || name.matches('-').count() > 1;
+        for _ in 0..if is_brief { 4 } else { 150 } {
             let mut operands = operands.clone();
             for _ in 0..1 + random.below(2) {
                 let at = random.below(operands.len());
@@ -118,7 +132,7 @@ fn no_operands_make_an_op_panic() {
             match catch_unwind(AssertUnwindSafe(|| signature.run(&operands, &mut Workspace::default()))) {
                 Ok(result) => refused += usize::from(result.is_err()),
                 Err(_) => {
-                    panics.push(format!("{} of {operands:?}\n", signature.info.name));
+                    panics.push(format!("{name} of {operands:?}\n"));
                     break;
                 }
             }

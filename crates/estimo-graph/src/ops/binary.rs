@@ -3,9 +3,9 @@
 use estimo_error::Result;
 
 use super::{Args, Kernel, Op, Site, one, op, plain};
-use crate::tensor::Number;
 use crate::tensor::shape::{self, Walk};
-use crate::{Data, Element, Shape, Tensor, Text};
+use crate::tensor::{Integer, Number, Unsigned};
+use crate::{Data, DataType, Element, Shape, Tensor, Text};
 
 /// Appends the results for two runs, which are equally long unless one has a single value.
 type Run<'a, T, U> = &'a dyn Fn(&[T], &[T], &mut Vec<U>);
@@ -41,6 +41,9 @@ macro_rules! arithmetic {
     };
     ($a:expr, $b:expr, |$x:ident, $y:ident| $of_floats:expr, $of_integers:expr) => {
         match $a.data() {
+            Data::Int(_) if $a.dtype() == DataType::Uint64 => {
+                zip($a, $b, |&$x: &Unsigned, &$y: &Unsigned| $of_integers)
+            }
             Data::Int(_) => zip($a, $b, |&$x: &i64, &$y: &i64| $of_integers),
             Data::F64(_) => zip($a, $b, |&$x: &f64, &$y: &f64| $of_floats),
             _ => zip($a, $b, |&$x: &f32, &$y: &f32| $of_floats),
@@ -76,7 +79,7 @@ pub fn multiply(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 }
 
 pub fn divide(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    arithmetic!(a, divisor(b)?, |x, y| x / y, x.wrapping_div(y))
+    arithmetic!(a, divisor(b)?, |x, y| x / y, x.quotient(y))
 }
 
 fn maximum(a: &Tensor, b: &Tensor) -> Result<Tensor> {
@@ -101,6 +104,16 @@ fn floored<T: Number>(rest: T, divisor: T) -> T {
     if rest != T::ZERO && (rest < T::ZERO) != (divisor < T::ZERO) { rest.plus(divisor) } else { rest }
 }
 
+#[inline]
+fn floored_quotient<T: Integer>(x: T, y: T) -> T {
+    let is_rounded_up = x.remainder(y) != T::ZERO && (x < T::ZERO) != (y < T::ZERO);
+    if is_rounded_up { x.quotient(y).minus(T::ONE) } else { x.quotient(y) }
+}
+
+fn quotient_or_zero<T: Integer>(x: T, y: T) -> T {
+    if y == T::ZERO { y } else { x.quotient(y) }
+}
+
 fn real(a: &Args, function: fn(f64, f64) -> f64) -> Result<Tensor> {
     let result = match a[0].data() {
         Data::F64(_) => zip(&a[0], &a[1], |&x: &f64, &y: &f64| function(x, y)),
@@ -118,7 +131,21 @@ fn bitwise(a: &Args, function: fn(i64, i64, i64) -> i64) -> Result<Tensor> {
 fn power(a: &Args) -> Result<Tensor> {
     let Data::Int(exponents) = a[1].data() else { return real(a, f64::powf) };
     ensure!(exponents.iter().all(|&exponent| exponent >= 0), "an integer is raised to a negative power");
-    bitwise(a, |base, exponent, _| base.wrapping_pow(exponent.try_into().unwrap_or(u32::MAX)))
+    bitwise(a, |base, exponent, _| {
+        // `wrapping_pow` takes an exponent of 32 bits.
+        let high = base.wrapping_pow(1 << 31).wrapping_pow(2).wrapping_pow((exponent >> 32) as u32);
+        high.wrapping_mul(base.wrapping_pow(exponent as u32))
+    })
+}
+
+fn shift(site: &Site) -> Result<Kernel> {
+    let goes_left = site.op == "LeftShift";
+    one(move |a| match (a[0].dtype(), goes_left) {
+        (DataType::Uint64, true) => bitwise(a, |x, by, _| x << (by as u64).min(63)),
+        (DataType::Uint64, false) => bitwise(a, |x, by, _| (x as u64 >> (by as u64).min(63)) as i64),
+        (_, true) => bitwise(a, |x, by, most| x << by.clamp(0, most)),
+        (_, false) => bitwise(a, |x, by, most| x >> by.clamp(0, most)),
+    })
 }
 
 fn equality(site: &Site) -> Result<Kernel> {
@@ -169,25 +196,21 @@ pub const OPS: &[Op] = &[
     plain("Sub", 2, |a| subtract(&a[0], &a[1])),
     plain("Mul", 2, |a| multiply(&a[0], &a[1])),
     plain("Div RealDiv", 2, |a| divide(&a[0], &a[1])),
-    plain("TruncateDiv", 2, |a| {
-        arithmetic!(&a[0], divisor(&a[1])?, |x, y| (x / y).trunc(), x.wrapping_div(y))
-    }),
+    plain("TruncateDiv", 2, |a| arithmetic!(&a[0], divisor(&a[1])?, |x, y| (x / y).trunc(), x.quotient(y))),
     plain("FloorDiv", 2, |a| {
-        let whole =
-            |x: i64, y: i64| x.wrapping_div(y) - i64::from(x.wrapping_rem(y) != 0 && (x < 0) != (y < 0));
-        arithmetic!(&a[0], divisor(&a[1])?, |x, y| (x / y).floor(), whole(x, y))
+        arithmetic!(&a[0], divisor(&a[1])?, |x, y| (x / y).floor(), floored_quotient(x, y))
     }),
     plain("FloorMod", 2, |a| {
-        arithmetic!(&a[0], divisor(&a[1])?, |x, y| floored(x % y, y), floored(x.wrapping_rem(y), y))
+        arithmetic!(&a[0], divisor(&a[1])?, |x, y| floored(x % y, y), floored(x.remainder(y), y))
     }),
-    plain("Mod TruncateMod", 2, |a| arithmetic!(&a[0], divisor(&a[1])?, |x, y| x % y, x.wrapping_rem(y))),
+    plain("Mod TruncateMod", 2, |a| arithmetic!(&a[0], divisor(&a[1])?, |x, y| x % y, x.remainder(y))),
     plain("DivNoNan", 2, |a| {
-        arithmetic!(&a[0], &a[1], |x, y| if y == 0.0 { 0.0 } else { x / y }, x.checked_div(y).unwrap_or(0))
+        arithmetic!(&a[0], &a[1], |x, y| if y == 0.0 { 0.0 } else { x / y }, quotient_or_zero(x, y))
     }),
     plain("MulNoNan", 2, |a| real(a, |x, y| if y == 0.0 { 0.0 } else { x * y })),
-    plain("Xdivy", 2, |a| real(a, |x, y| if x == 0.0 { 0.0 } else { x / y })),
-    plain("Xlogy", 2, |a| real(a, |x, y| if x == 0.0 { 0.0 } else { x * y.ln() })),
-    plain("Xlog1py", 2, |a| real(a, |x, y| if x == 0.0 { 0.0 } else { x * y.ln_1p() })),
+    plain("Xdivy", 2, |a| real(a, |x, y| if x == 0.0 { x } else { x / y })),
+    plain("Xlogy", 2, |a| real(a, |x, y| if x == 0.0 { x } else { x * y.ln() })),
+    plain("Xlog1py", 2, |a| real(a, |x, y| if x == 0.0 { x } else { x * y.ln_1p() })),
     plain("Atan2", 2, |a| real(a, f64::atan2)),
     plain("Pow", 2, power),
     plain("Maximum", 2, |a| maximum(&a[0], &a[1])),
@@ -197,8 +220,7 @@ pub const OPS: &[Op] = &[
     plain("BitwiseAnd", 2, |a| bitwise(a, |x, y, _| x & y)),
     plain("BitwiseOr", 2, |a| bitwise(a, |x, y, _| x | y)),
     plain("BitwiseXor", 2, |a| bitwise(a, |x, y, _| x ^ y)),
-    plain("LeftShift", 2, |a| bitwise(a, |x, by, most| x << by.clamp(0, most))),
-    plain("RightShift", 2, |a| bitwise(a, |x, by, most| x >> by.clamp(0, most))),
+    op("LeftShift RightShift", 2, shift),
     plain("Less", 2, |a| compare!(a, <)),
     plain("LessEqual", 2, |a| compare!(a, <=)),
     plain("Greater", 2, |a| compare!(a, >)),

@@ -2,9 +2,9 @@
 
 use estimo_error::Result;
 
-use super::reduce::Reduction;
+use super::reduce::{Reduction, empty_result};
 use super::{Kernel, Op, Site, binary, many, matmul, one, op, unary};
-use crate::tensor::{FILL, Fold, shape};
+use crate::tensor::{FILL, Fold, largest_float, shape};
 use crate::{DataType, Tensor};
 
 /// How a window moves over the height and the width.
@@ -61,6 +61,16 @@ impl Windows {
                 ),
             }
         });
+        for (axis, size) in [height, width].into_iter().enumerate() {
+            let Some(margins) = self.margins else { break };
+            let reach = window[axis].saturating_sub(1) * self.dilations[axis] + 1;
+            let room = size + margins[2 * axis] + margins[2 * axis + 1];
+            // A window that is only a little too large gives an empty result, as in TensorFlow.
+            ensure!(
+                reach < room + 2 * self.strides[axis],
+                "a window of {reach} does not fit in a size of {room}"
+            );
+        }
         shape::room(&[batch, rows, columns, window[0], window[1], channels])?;
         let places = itertools::iproduct!(0..rows, 0..columns, 0..window[0], 0..window[1]).map(
             |(row, column, down, across)| {
@@ -107,12 +117,25 @@ fn pool(site: &Site) -> Result<Kernel> {
     let (windows, is_max) = (Windows::new(site)?, site.op == "MaxPool");
     let window = windows.spatial(site, "ksize")?;
     one(move |a| {
-        let folded = |input: &Tensor, fill, fold| {
+        let folded = |input: &Tensor, fill: Option<&Tensor>, fold| {
             Reduction::new(&windows.patches(input, window, fill)?, &[3], false)?.fold(fold)
         };
         if is_max {
-            let lowest = Tensor::scalar(f64::NEG_INFINITY).cast(a[0].dtype())?;
-            return windows.in_own_order(folded(&a[0], Some(&lowest), Fold::Max)?);
+            let dtype = a[0].dtype();
+            let Some(largest) = largest_float(dtype) else {
+                return windows.in_own_order(folded(
+                    &a[0],
+                    Some(&empty_result(Fold::Max, dtype)),
+                    Fold::Max,
+                )?);
+            };
+            // TensorFlow starts from the lowest finite number, and passes over NaN.
+            let input = unary::real(&a[0], |value| value.max(-largest))?;
+            return windows.in_own_order(folded(
+                &input,
+                Some(&Tensor::scalar(-largest).cast(dtype)?),
+                Fold::Max,
+            )?);
         }
         // The padding does not count in a mean.
         let ones = Tensor::scalar(true).cast(a[0].dtype())?.broadcast_to(a[0].shape())?;

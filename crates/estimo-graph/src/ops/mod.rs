@@ -5,12 +5,14 @@
 mod attention;
 mod backward;
 mod binary;
+mod cast;
 mod cells;
 mod control;
 mod convolution;
 mod cross;
 mod einsum;
 mod example;
+mod extremes;
 mod format;
 mod gather;
 mod layers;
@@ -20,6 +22,7 @@ mod matmul;
 mod patterns;
 mod products;
 mod ragged;
+mod re2;
 mod recurrent;
 mod reduce;
 mod resources;
@@ -32,6 +35,7 @@ mod sparse_math;
 mod split;
 mod strings;
 mod tables;
+mod top_k;
 mod trees;
 mod unary;
 
@@ -53,7 +57,7 @@ use crate::program::Run;
 use crate::{Function, Node, Tensor};
 
 const FAMILIES: &[(&str, &[&[Op]])] = &[
-    ("Element-wise", &[unary::OPS, binary::OPS]),
+    ("Element-wise", &[unary::OPS, binary::OPS, cast::OPS]),
     ("Reductions and segments", &[reduce::OPS, segments::OPS]),
     ("Sorting and searching", &[search::OPS]),
     ("Shapes, slices and gathers", &[shapes::OPS, layout::OPS, slice::OPS, gather::OPS]),
@@ -233,6 +237,12 @@ pub fn role(op: &str) -> Option<Role> {
 /// Whether a node must run although nothing reads it. One that is not known might have to.
 pub fn has_effect(node: &Node) -> bool {
     role(&node.op) != Some(Role::Pure) || node.bodies().any(|body| !body.effects.is_empty())
+}
+
+/// Whether each element of the result follows from the elements at its place.
+pub fn is_elementwise(op: &str) -> bool {
+    let ops = [unary::OPS, binary::OPS, cast::OPS].into_iter().flatten();
+    ops.flat_map(|own| own.names.split_whitespace()).any(|name| name == op)
 }
 
 pub fn is_identity(op: &str) -> bool {

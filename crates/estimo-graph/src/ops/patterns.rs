@@ -1,143 +1,184 @@
-//! Regular expressions, which models write in RE2's syntax.
+//! Matching and replacing by regular expressions, as RE2 does.
 
-use std::borrow::Cow;
-use std::fmt::Write;
+use std::sync::OnceLock;
 
 use estimo_error::{Result, quoted};
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::{CaptureLocations, Regex};
 
+use super::re2::{Texts, translated};
 use super::strings::{Budget, try_map};
-use super::unary::map;
 use super::{Args, Kernel, Op, Site, one, op};
-use crate::Text;
+use crate::{Tensor, Text};
 
-/// The same pattern for the regex crate, in which `\w` and its kin cover all of Unicode, and more signs are special.
-fn translated(pattern: &str) -> String {
-    let (mut out, mut rest, mut class_start) = (String::new(), pattern, None);
-    let literal =
-        |out: &mut String, letter: char| write!(out, "\\x{{{:x}}}", letter as u32).unwrap_or_default();
-    while let Some(letter) = rest.chars().next() {
-        rest = &rest[letter.len_utf8()..];
-        match (letter, rest.chars().next(), class_start) {
-            ('\\', Some(next), _) => {
-                rest = &rest[next.len_utf8()..];
-                let negation = if next.is_ascii_uppercase() { "^" } else { "" };
-                match next {
-                    'd' | 'D' => out += &format!("[{negation}0-9]"),
-                    'w' | 'W' => out += &format!("[{negation}0-9A-Za-z_]"),
-                    's' | 'S' => out += &format!("[{negation}\\t\\n\\f\\r ]"),
-                    'b' | 'B' => out += &format!("(?-u:\\{next})"),
-                    'Q' => {
-                        let text;
-                        (text, rest) = rest.split_once("\\E").unwrap_or((rest, ""));
-                        text.chars().for_each(|letter| literal(&mut out, letter));
-                    }
-                    'p' | 'P' | 'x' if rest.starts_with('{') => {
-                        let name;
-                        (name, rest) = rest.split_once('}').unwrap_or((rest, ""));
-                        out += &format!("\\{next}{name}}}");
-                    }
-                    _ if next.is_ascii_alphanumeric() => out.extend(['\\', next]),
-                    _ => literal(&mut out, next),
-                }
-            }
-            ('[', _, None) => {
-                out.push('[');
-                out.extend(rest.starts_with('^').then_some('^'));
-                rest = rest.strip_prefix('^').unwrap_or(rest);
-                class_start = Some(out.len());
-            }
-            ('[', Some(':'), Some(_)) if rest.contains(":]") => {
-                let name;
-                (name, rest) = rest.split_once(":]").unwrap_or_default();
-                out += &format!("[{name}:]");
-            }
-            (']', _, Some(start)) if out.len() > start => {
-                out.push(']');
-                class_start = None;
-            }
-            ('[' | ']' | '&' | '~', _, Some(_)) | ('-', Some('-'), Some(_)) => literal(&mut out, letter),
-            ('{', next, None) if !next.is_some_and(|next| next.is_ascii_digit()) => literal(&mut out, letter),
-            _ => out.push(letter),
-        }
-    }
-    out
-}
-
-fn compile(pattern: &[u8], is_whole: bool) -> Result<Regex> {
-    let own = translated(&String::from_utf8_lossy(pattern));
-    match RegexBuilder::new(&if is_whole { format!("\\A(?:{own})\\z") } else { own }).octal(true).build() {
-        Ok(regex) => Ok(regex),
-        Err(_) => bail!("{} is no regular expression that estimo can read", quoted(pattern)),
-    }
-}
-
-/// The pattern of an attribute or a constant is compiled once.
 struct Pattern {
-    fixed: Option<Regex>,
+    source: Text,
     is_whole: bool,
+    for_utf8: Regex,
+    /// It is slower and seldom needed, so it is compiled at the first text that is not UTF-8.
+    for_any_bytes: OnceLock<Result<Regex>>,
+}
+
+fn compile(source: &[u8], is_whole: bool, texts: Texts) -> Result<Regex> {
+    let Some(mut pattern) = str::from_utf8(source).ok().and_then(|source| translated(source, texts)) else {
+        bail!("{} is no regular expression in RE2's syntax", quoted(source))
+    };
+    if is_whole {
+        pattern = format!(r"\A(?:{pattern})\z");
+    }
+    match Regex::new(&pattern) {
+        Ok(regex) => Ok(regex),
+        Err(_) => bail!("the regular expression {} is malformed or too large", quoted(source)),
+    }
 }
 
 impl Pattern {
-    fn new(site: &Site, is_whole: bool) -> Result<Self> {
-        let text = match site.constant_input(1) {
-            _ if site.op.starts_with("Static") => Some(site.get::<Text>("pattern")?),
-            constant => constant.map(|pattern| pattern.only().cloned()).transpose()?,
-        };
-        Ok(Self { fixed: text.map(|text| compile(&text, is_whole)).transpose()?, is_whole })
+    fn new(source: &Text, is_whole: bool) -> Result<Self> {
+        let for_utf8 = compile(source, is_whole, Texts::Utf8)?;
+        Ok(Self { source: source.clone(), is_whole, for_utf8, for_any_bytes: OnceLock::new() })
     }
 
-    fn regex(&self, a: &Args) -> Result<Cow<'_, Regex>> {
-        self.fixed.as_ref().map_or_else(
-            || compile(a[1].only::<Text>()?, self.is_whole).map(Cow::Owned),
-            |regex| Ok(Cow::Borrowed(regex)),
-        )
+    fn regex_for(&self, text: &[u8]) -> Result<&Regex> {
+        if str::from_utf8(text).is_ok() {
+            return Ok(&self.for_utf8);
+        }
+        let compiled =
+            self.for_any_bytes.get_or_init(|| compile(&self.source, self.is_whole, Texts::AnyBytes));
+        compiled.as_ref().map_err(Clone::clone)
     }
+}
+
+/// A kernel that works with the op's pattern. That of an attribute or a constant is compiled once.
+fn with_pattern(
+    site: &Site,
+    is_whole: bool,
+    run: impl Fn(&Args, &Pattern) -> Result<Tensor> + Send + Sync + 'static,
+) -> Result<Kernel> {
+    let source = match site.constant_input(1) {
+        _ if site.op.starts_with("Static") => site.get::<Text>("pattern")?,
+        Some(constant) => constant.only::<Text>()?.clone(),
+        None => return one(move |a| run(a, &Pattern::new(a[1].only()?, is_whole)?)),
+    };
+    let pattern = Pattern::new(&source, is_whole)?;
+    one(move |a| run(a, &pattern))
 }
 
 fn full_match(site: &Site) -> Result<Kernel> {
-    let pattern = Pattern::new(site, true)?;
-    one(move |a| pattern.regex(a).and_then(|regex| map(&a[0], |text: &Text| regex.is_match(text))))
+    with_pattern(site, true, |a, pattern| try_map(&a[0], |text| Ok(pattern.regex_for(text)?.is_match(text))))
+}
+
+enum Piece {
+    Byte(u8),
+    Group(usize),
+}
+
+/// What takes the place of a match.
+struct Rewrite {
+    /// Up to any escape that RE2 does not know.
+    pieces: Vec<Piece>,
+    is_valid: bool,
+    /// The highest that it refers to, even after such an escape.
+    last_group: usize,
+}
+
+impl Rewrite {
+    fn new(text: &[u8]) -> Self {
+        let mut rewrite = Self { pieces: Vec::new(), is_valid: true, last_group: 0 };
+        let mut bytes = text.iter().copied();
+        while let Some(byte) = bytes.next() {
+            let mut piece = Piece::Byte(byte);
+            if byte == b'\\' {
+                match bytes.next() {
+                    Some(digit @ b'0'..=b'9') => {
+                        let group = usize::from(digit - b'0');
+                        rewrite.last_group = rewrite.last_group.max(group);
+                        piece = Piece::Group(group);
+                    }
+                    Some(b'\\') => {}
+                    _ => rewrite.is_valid = false,
+                }
+            }
+            if rewrite.is_valid {
+                rewrite.pieces.push(piece);
+            }
+        }
+        rewrite
+    }
+}
+
+/// The bytes that RE2 steps over after an empty match: a character, which may be a surrogate, or else one.
+fn character_length(text: &[u8]) -> usize {
+    if let [0xed, 0xa0..=0xbf, 0x80..=0xbf, ..] = text {
+        return 3;
+    }
+    let start = text[..text.len().min(4)].utf8_chunks().next();
+    start.and_then(|chunk| chunk.valid().chars().next()).map_or(1, char::len_utf8)
+}
+
+struct Replacer {
+    rewrite: Rewrite,
+    is_global: bool,
+    budget: Budget,
+    out: Vec<u8>,
+}
+
+impl Replacer {
+    fn replace(&mut self, regex: &Regex, text: &[u8]) -> Result<Text> {
+        // Finding the groups of a match is slower than finding the match.
+        let mut groups: Option<CaptureLocations> = None;
+        if self.rewrite.last_group > 0 {
+            groups = Some(regex.capture_locations());
+        }
+        let mut copied = 0;
+        let mut from = 0;
+        let mut last_end = None;
+        self.out.clear();
+        while from <= text.len() {
+            let found = match &mut groups {
+                Some(groups) => regex.captures_read_at(groups, text, from),
+                None => regex.find_at(text, from),
+            };
+            let Some(found) = found else { break };
+            if found.is_empty() && last_end == Some(found.start()) {
+                from += character_length(&text[from..]);
+                continue;
+            }
+            self.out.extend_from_slice(&text[copied..found.start()]);
+            for piece in &self.rewrite.pieces {
+                let bytes = match piece {
+                    Piece::Byte(byte) => std::slice::from_ref(byte),
+                    Piece::Group(0) => found.as_bytes(),
+                    Piece::Group(group) => {
+                        let (start, end) = groups.as_ref().and_then(|all| all.get(*group)).unwrap_or((0, 0));
+                        &text[start..end]
+                    }
+                };
+                self.budget.spend(bytes.len().max(1))?;
+                self.out.extend_from_slice(bytes);
+            }
+            copied = found.end();
+            from = found.end();
+            last_end = Some(found.end());
+            if !self.is_global {
+                break;
+            }
+        }
+        self.out.extend_from_slice(&text[copied..]);
+        self.budget.spend(text.len())?;
+        Ok(Text::new(&self.out))
+    }
 }
 
 fn replace(site: &Site) -> Result<Kernel> {
-    let (pattern, fixed) = (Pattern::new(site, false)?, site.or("rewrite", Text::default())?);
-    let most = if site.or("replace_global", true)? { usize::MAX } else { 1 };
-    one(move |a| {
-        let (regex, rewrite, mut budget) =
-            (pattern.regex(a)?, a.get(2).map_or(Ok(&fixed), |rewrite| rewrite.only())?, Budget::default());
-        let (mut out, has_groups) = (Vec::new(), rewrite.contains(&b'\\'));
-        try_map(&a[0], |text| {
-            let mut done = 0;
-            out.clear();
-            for found in regex.find_iter(text).take(most) {
-                // RE2 steps over whole characters.
-                if found.is_empty() && text.get(found.start()).is_some_and(|byte| byte & 0xc0 == 0x80) {
-                    continue;
-                }
-                let groups = has_groups.then(|| regex.captures_at(text, found.start())).flatten();
-                out.extend_from_slice(&text[std::mem::replace(&mut done, found.end())..found.start()]);
-                let mut rest = &rewrite[..];
-                while !rest.is_empty() {
-                    let piece;
-                    (piece, rest) = match rest {
-                        [b'\\', digit @ b'0'..=b'9', after @ ..] => (
-                            groups
-                                .as_ref()
-                                .and_then(|groups| groups.get(usize::from(digit - b'0')))
-                                .map_or(&[][..], |group| group.as_bytes()),
-                            after,
-                        ),
-                        [b'\\', b'\\', after @ ..] => (&rest[..1], after),
-                        _ => rest.split_at(1),
-                    };
-                    budget.spend(piece.len().max(1))?;
-                    out.extend_from_slice(piece);
-                }
-            }
-            out.extend_from_slice(&text[done..]);
-            budget.spend(text.len()).map(|()| Text::new(&out))
-        })
+    let fixed = site.or("rewrite", Text::default())?;
+    let is_global = site.or("replace_global", true)?;
+    with_pattern(site, false, move |a, pattern| {
+        let rewrite = Rewrite::new(a.get(2).map_or(Ok(&fixed), |rewrite| rewrite.only())?);
+        // RE2 reports these as failures, which TensorFlow passes over. Only a global one goes on with a bad escape.
+        if rewrite.last_group >= pattern.for_utf8.captures_len() || !rewrite.is_valid && !is_global {
+            return a[0].texts().map(|_| a[0].clone());
+        }
+        let mut replacer = Replacer { rewrite, is_global, budget: Budget::default(), out: Vec::new() };
+        try_map(&a[0], |text| replacer.replace(pattern.regex_for(text)?, text))
     })
 }
 

@@ -1,9 +1,11 @@
 //! Reductions along axes.
 
+use std::hint::select_unpredictable;
+
 use estimo_error::Result;
 
 use super::{Args, Kernel, Op, Site, binary, one, op, plain, unary};
-use crate::tensor::{Fold, Number, shape};
+use crate::tensor::{Fold, Number, Unsigned, shape};
 use crate::{Data, DataType, Shape, Tensor};
 
 /// A tensor as the elements before the reduced ones, those, and the ones after.
@@ -45,18 +47,29 @@ impl Reduction {
         Ok(result.narrow_to(dtype))
     }
 
+    /// Integers are summed in 64 bits, whatever their type.
     pub fn mean(&self) -> Result<Tensor> {
-        let count = Tensor::scalar(self.extent[1] as i64).cast(self.tensor.dtype())?;
-        binary::divide(&self.fold(Fold::Sum)?, &count)
+        if !matches!(self.tensor.data(), Data::Int(_)) {
+            let count = Tensor::scalar(self.extent[1] as i64).cast(self.tensor.dtype())?;
+            return binary::divide(&self.fold(Fold::Sum)?, &count);
+        }
+        let sums = with_numbers!(self.tensor, values => Tensor::new(&self.shape, folded(values, self.extent, Fold::Sum)));
+        // The mean of no integers is zero.
+        let count = Tensor::scalar(self.extent[1].max(1) as i64).cast(sums.dtype())?;
+        Ok(binary::divide(&sums, &count)?.narrow_to(self.tensor.dtype()))
     }
 }
 
 /// What a fold of no integers of this type gives.
 pub fn empty_result(fold: Fold, dtype: DataType) -> Tensor {
+    use DataType::*;
     let unused = 64 - 8 * dtype.size().unwrap_or(8);
-    let start = fold.start::<i64>();
-    Tensor::scalar(if matches!(fold, Fold::Max | Fold::Min) { start >> unused } else { start })
-        .narrow_to(dtype)
+    let start = match fold {
+        _ if matches!(dtype, Uint8 | Uint16 | Uint32 | Uint64) => fold.start::<Unsigned>().0 as i64,
+        Fold::Max | Fold::Min => fold.start::<i64>() >> unused,
+        Fold::Sum | Fold::Product => fold.start(),
+    };
+    Tensor::scalar(start).narrow_to(dtype)
 }
 
 fn folded<T: Number>(values: &[T], [outer, size, inner]: [usize; 3], fold: Fold) -> Vec<T> {
@@ -93,26 +106,46 @@ fn logical(reduction: Reduction, fold: Fold) -> Result<Tensor> {
         .cast(DataType::Bool)
 }
 
-fn position_of_extreme(site: &Site) -> Result<Kernel> {
-    fn positions<T: PartialOrd>(values: &[T], [_, size, inner]: [usize; 3], is_max: bool) -> Vec<i64> {
-        let mut out = Vec::with_capacity(values.len() / size);
-        for block in values.chunks_exact((size * inner).max(1)) {
-            out.extend((0..inner).map(|lane| {
-                let beats = |a: usize, b: usize| {
-                    let (a, b) = (&block[a * inner + lane], &block[b * inner + lane]);
-                    if is_max { a > b } else { a < b }
-                };
-                (1..size).fold(0, |best, at| std::hint::select_unpredictable(beats(at, best), at, best))
-                    as i64
-            }));
+/// For each line along the reduced axis, the place of the first value that beats `start` and all others, or else 0.
+#[inline]
+fn positions<T: Number>(
+    values: &[T],
+    extent: [usize; 3],
+    start: T,
+    beats: impl Fn(T, T) -> bool,
+) -> Vec<i64> {
+    let [_, size, inner] = extent;
+    let mut out = Vec::with_capacity(values.len() / size);
+    for block in values.chunks_exact((size * inner).max(1)) {
+        for lane in 0..inner {
+            let mut best = start;
+            let mut place = 0;
+            for at in 0..size {
+                let value = block[at * inner + lane];
+                place = select_unpredictable(beats(value, best), at, place);
+                best = select_unpredictable(beats(value, best), value, best);
+            }
+            out.push(place as i64);
         }
-        out
     }
-    let (is_max, dtype) = (site.op == "ArgMax", site.or("output_type", DataType::Int64)?);
+    out
+}
+
+/// NaN beats nothing, so it is passed over.
+fn position_of_extreme(site: &Site) -> Result<Kernel> {
+    let is_max = site.op == "ArgMax";
+    let dtype = site.or("output_type", DataType::Int64)?;
     one(move |a| {
-        let Reduction { tensor, extent, shape } = Reduction::new(&a[0], &[a[1].int()?], false)?;
+        let Reduction { mut tensor, extent, shape } = Reduction::new(&a[0], &[a[1].int()?], false)?;
         ensure!(extent[1] > 0, "the axis to search is empty");
-        let found = with_kinds!([F32, F64, Int, Bool], "numbers", tensor, values => positions(values, extent, is_max));
+        if tensor.dtype() == DataType::Bool {
+            tensor = tensor.cast(DataType::Int64)?;
+        }
+        let found = with_numbers!(tensor, values => if is_max {
+            positions(values, extent, Number::LEAST_FINITE, |value, best| value > best)
+        } else {
+            positions(values, extent, Number::MOST_FINITE, |value, best| value < best)
+        });
         Ok(Tensor::new(&shape, found).narrow_to(dtype))
     })
 }
@@ -179,7 +212,12 @@ pub const OPS: &[Op] = &[
     op("Mean", 2, |site| reduction(site, |all| all.mean())),
     op("All", 2, |site| reduction(site, |all| logical(all, Fold::Product))),
     op("Any", 2, |site| reduction(site, |all| logical(all, Fold::Sum))),
-    op("EuclideanNorm", 2, |site| reduction(site, |all| unary::real(&sum_of_squares(all)?, f64::sqrt))),
+    op("EuclideanNorm", 2, |site| {
+        reduction(site, |all| {
+            let squares = sum_of_squares(all)?;
+            unary::real(&squares.cast(DataType::Double)?, f64::sqrt)?.cast(squares.dtype())
+        })
+    }),
     plain("L2Loss", 1, |a| {
         let all = Reduction::new(&a[0].reshaped(&[a[0].count()])?, &[0], false)?;
         unary::real(&sum_of_squares(all)?, |sum| sum / 2.0)

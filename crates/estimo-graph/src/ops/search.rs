@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use estimo_error::Result;
 use hashbrown::HashMap;
 
-use super::{Kernel, Op, Site, many, one, op, plain, segments};
+use super::{Kernel, Op, Site, many, one, op, plain, segments, top_k};
 use crate::tensor::{Number, shape};
 use crate::{Data, DataType, Tensor};
 
@@ -22,7 +22,6 @@ fn distinct(tensor: &Tensor, width: usize) -> Result<(Vec<i64>, Vec<usize>)> {
         };
         (values.chunks_exact(width).enumerate().map(number).collect(), firsts)
     }
-    ensure!(width > 0, "the slices to compare are empty");
     Ok(match tensor.data() {
         Data::Int(values) => numbered(values, width),
         Data::Text(values) => numbered(values, width),
@@ -48,7 +47,11 @@ fn unique(site: &Site) -> Result<Kernel> {
         let order: Vec<usize> =
             [axis].into_iter().chain((0..a[0].rank()).filter(|&other| other != axis)).collect();
         let slices = a[0].transposed(&order)?;
-        let (numbers, firsts) = distinct(&slices, shape::count(&slices.shape()[1..]))?;
+        let (numbers, firsts) = match shape::count(&slices.shape()[1..]) {
+            // Empty slices are all equal.
+            0 => distinct(&Tensor::zeros(DataType::Int64, &slices.shape()[..1])?, 1)?,
+            width => distinct(&slices, width)?,
+        };
         let counts = has_counts.then(|| {
             let mut counts = vec![0i64; firsts.len()];
             numbers.iter().for_each(|&number| counts[number as usize] += 1);
@@ -60,30 +63,22 @@ fn unique(site: &Site) -> Result<Kernel> {
 }
 
 fn top_k(site: &Site) -> Result<Kernel> {
-    fn highest<T: Number>(values: &[T], width: usize, k: usize) -> Vec<usize> {
-        let (mut out, mut order) = (Vec::new(), Vec::new());
-        for first in (0..values.len()).step_by(width.max(1)) {
-            // NaN comes first, which makes the order total. Ties keep their places' order.
-            let before = |a: &usize, b: &usize| {
-                let by_nan = || values[*b].to_f64().is_nan().cmp(&values[*a].to_f64().is_nan());
-                values[*b].partial_cmp(&values[*a]).unwrap_or_else(by_nan).then(a.cmp(b))
-            };
-            order.clear();
-            order.extend(first..first + width);
-            if k < width {
-                order.select_nth_unstable_by(k, before);
-            }
-            order[..k].sort_unstable_by(before);
-            out.extend(&order[..k]);
+    fn highest<T: Number>(values: &[T], width: usize, k: usize, is_sorted: bool) -> Vec<usize> {
+        let mut out = Vec::new();
+        let mut order = Vec::new();
+        for (number, row) in values.chunks_exact(width.max(1)).enumerate() {
+            top_k::highest(row, k, is_sorted, &mut order);
+            out.extend(order.iter().map(|place| number * width + place));
         }
         out
     }
+    let is_sorted = site.or("sorted", true)?;
     let (fixed, dtype) = (site.or("k", 0usize)?, site.or("index_type", DataType::Int32)?);
     many(move |a| {
         let (k, last) = (a.get(1).map_or(Ok(fixed), Tensor::size)?, shape::axis(-1, a[0].rank())?);
         let (width, shape) = (a[0].shape()[last], shape::joined(&[&a[0].shape()[..last], &[k]]));
         ensure!(k <= width, "the top {k} of {width} values are asked for");
-        let places = with_numbers!(a[0], values => highest(values, width, k));
+        let places = with_numbers!(a[0], values => highest(values, width, k, is_sorted));
         let indices = Tensor::new(&shape, places.iter().map(|&place| (place % width) as i64).collect());
         Ok([a[0].take(&places, 1, None, &shape)?, indices.narrow_to(dtype)])
     })

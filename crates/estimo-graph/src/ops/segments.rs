@@ -2,10 +2,11 @@
 
 use estimo_error::Result;
 
+use super::extremes::{self, WithNan};
 use super::ragged::Splits;
 use super::{Args, Kernel, Op, Site, binary, one, op, plain, reduce, unary};
-use crate::tensor::{FILL, Fold, Number, shape};
-use crate::{Data, Tensor};
+use crate::tensor::{FILL, Fold, Number, largest_float, shape};
+use crate::{DataType, Tensor};
 
 /// Folds the rows of `data` into those of `start` that `targets` gives, if any. Rows have `width` elements.
 pub fn scatter(start: &Tensor, data: &Tensor, targets: &[usize], width: usize, fold: Fold) -> Result<Tensor> {
@@ -29,7 +30,7 @@ pub fn scatter(start: &Tensor, data: &Tensor, targets: &[usize], width: usize, f
         data.shape(),
         targets.len()
     );
-    let result = with_numbers!(start, out => Tensor::new(start.shape(), scattered(out.clone(), data.values()?, targets, width, fold)));
+    let result = with_numbers!(start, out => Tensor::new(start.shape(), scattered(out.to_vec(), data.values()?, targets, width, fold)));
     Ok(result.narrow_to(start.dtype()))
 }
 
@@ -52,15 +53,30 @@ impl Combiner {
         Self { fold, power }
     }
 
-    /// `inner` is the shape of a row. Under max and min, an empty segment has the type's lowest or highest value.
-    fn combine(self, data: &Tensor, inner: &[usize], targets: &[usize], segments: usize) -> Result<Tensor> {
-        let start = match data.data() {
-            Data::Int(_) => reduce::empty_result(self.fold, data.dtype()),
-            Data::F64(_) => Tensor::scalar(self.fold.start::<f64>().clamp(f64::MIN, f64::MAX)),
-            _ => Tensor::scalar(self.fold.start::<f32>().clamp(f32::MIN, f32::MAX)).narrow_to(data.dtype()),
-        };
+    /// Under max and min, this is the type's lowest or highest value: an infinity, unless it must be `finite`.
+    fn start(self, dtype: DataType, finite: bool) -> Result<Tensor> {
+        let Some(largest) = largest_float(dtype) else { return Ok(reduce::empty_result(self.fold, dtype)) };
+        let start = self.fold.start::<f64>();
+        Tensor::scalar(if finite { start.clamp(-largest, largest) } else { start }).cast(dtype)
+    }
+
+    /// `inner` is the shape of a row. Each segment begins as `start`.
+    fn combine(
+        self,
+        start: &Tensor,
+        data: &Tensor,
+        inner: &[usize],
+        targets: &[usize],
+        segments: usize,
+    ) -> Result<Tensor> {
         let start = start.broadcast_to(&shape::joined(&[&[segments], inner]))?;
-        let combined = scatter(&start, data, targets, shape::count(inner), self.fold)?;
+        let width = shape::count(inner);
+        let combined = match self.fold {
+            Fold::Max | Fold::Min => {
+                extremes::scatter(&start, data, targets, width, self.fold, WithNan::Later)?
+            }
+            Fold::Sum | Fold::Product => scatter(&start, data, targets, width, self.fold)?,
+        };
         let Some(power) = self.power else { return Ok(combined) };
         let mut counts = vec![0f64; segments];
         targets.iter().filter(|&&target| target != FILL).for_each(|&target| counts[target] += 1.0);
@@ -76,7 +92,7 @@ impl Combiner {
         ensure!(ids.is_sorted(), "the segment ids are not increasing");
         let segments = segments.unwrap_or_else(|| ids.last().map_or(0, |&last| last.max(0) as usize + 1));
         let (targets, inner) = (indices(ids, segments)?, data.rows()?.1);
-        let combined = self.combine(data, inner, &targets, segments)?;
+        let combined = self.combine(&self.start(data.dtype(), false)?, data, inner, &targets, segments)?;
         if matches!(self.fold, Fold::Sum | Fold::Product) {
             return Ok(combined);
         }
@@ -104,6 +120,7 @@ fn unsorted(site: &Site) -> Result<Kernel> {
         let segments = a[2].size()?;
         let target = |&id: &i64| if id < 0 { Ok(FILL) } else { shape::index(id, segments) };
         combiner.combine(
+            &combiner.start(a[0].dtype(), true)?,
             &a[0],
             inner,
             &a[1].ints()?.iter().map(target).collect::<Result<Vec<_>>>()?,
@@ -253,14 +270,17 @@ pub const OPS: &[Op] = &[
     ),
     plain("ScatterNd", 3, |a| {
         // Booleans are summed as numbers, which makes an "or".
-        let numbers =
-            if a[1].values::<bool>().is_ok() { a[1].cast(crate::DataType::Int64)? } else { a[1].clone() };
+        let numbers = if a[1].values::<bool>().is_ok() { a[1].cast(DataType::Int64)? } else { a[1].clone() };
         scatter_nd(&Tensor::zeros(numbers.dtype(), &a[2].sizes()?)?, &a[0], &numbers, Fold::Sum)?
             .cast(a[1].dtype())
     }),
-    op("TensorScatterAdd TensorScatterMax TensorScatterMin", 3, |site| {
+    plain("TensorScatterAdd", 3, |a| scatter_nd(&a[0], &a[1], &a[2], Fold::Sum)),
+    op("TensorScatterMax TensorScatterMin", 3, |site| {
         let fold = Combiner::named(&site.op).fold;
-        one(move |a| scatter_nd(&a[0], &a[1], &a[2], fold))
+        one(move |a| {
+            let (rows, inner) = rows_of(&a[1], a[0].shape())?;
+            extremes::scatter(&a[0], &a[2], &rows, shape::count(inner), fold, WithNan::Earlier)
+        })
     }),
     plain("TensorScatterSub", 3, |a| {
         scatter_nd(&a[0], &a[1], &binary::subtract(&Tensor::zeros(a[2].dtype(), &[])?, &a[2])?, Fold::Sum)

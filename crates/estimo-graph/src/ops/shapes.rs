@@ -1,5 +1,7 @@
 //! Ops that measure, reshape or fill a tensor.
 
+use std::any::Any;
+
 use estimo_error::Result;
 
 use super::{Args, Kernel, Op, Site, many, one, op, plain};
@@ -48,6 +50,12 @@ fn squeeze(site: &Site) -> Result<Kernel> {
 
 /// The count of a range's steps, which may not go the wrong way.
 pub fn range_length<T: Number>(start: T, end: T, step: T) -> Result<usize> {
+    if let Some(&[start, end, step]) = (&[start, end, step] as &dyn Any).downcast_ref::<[i64; 3]>() {
+        // A double cannot hold every such number.
+        ensure!(step != 0, "a range has a step of zero");
+        let span = if (start < end) == (step > 0) { start.abs_diff(end) } else { 0 };
+        return shape::room(&[span.div_ceil(step.unsigned_abs()) as usize]);
+    }
     let length = (end.minus(start).to_f64() / step.to_f64()).ceil();
     // Single floats divide in their own precision.
     let length = if T::DTYPE == DataType::Float {
@@ -72,8 +80,11 @@ fn whole_range<T: Number>(_: &[T], a: &Args) -> Result<Tensor> {
 fn evenly_spaced(a: &Args) -> Result<Tensor> {
     let end = |at: usize| a[at].cast(DataType::Double)?.only::<f64>().copied();
     let (first, last, count) = (end(0)?, end(1)?, shape::room(&[a[2].size()?])?);
-    Tensor::vector(range(first, (last - first) / (count.max(2) - 1) as f64, count).collect())
-        .cast(a[0].dtype())
+    ensure!(count > 0, "it is asked for no values");
+    let mut values: Vec<f64> = range(first, (last - first) / (count.max(2) - 1) as f64, count).collect();
+    values[count - 1] = last;
+    values[0] = first;
+    Tensor::vector(values).cast(a[0].dtype())
 }
 
 fn measure(site: &Site, of: fn(&Tensor) -> Tensor) -> Result<Kernel> {

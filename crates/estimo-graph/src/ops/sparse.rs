@@ -3,7 +3,7 @@
 use estimo_error::Result;
 
 use super::gather::unflatten;
-use super::{Args, Kernel, Op, Site, many, op, plain, segments, shapes};
+use super::{Args, Kernel, Op, Site, many, one, op, segments, shapes};
 use crate::tensor::{FILL, shape};
 use crate::{Shape, Tensor};
 
@@ -64,11 +64,15 @@ impl<'a> Sparse<'a> {
     }
 }
 
-fn to_dense(a: &Args) -> Result<Tensor> {
+fn to_dense(a: &Args, checks_order: bool) -> Result<Tensor> {
     let shape = a[1].sizes()?;
     let mut rows = vec![FILL; shape::room(&shape)?];
     let indices = if a[0].rank() < 2 { a[0].reshaped(&[a[0].count(), 1])? } else { a[0].clone() };
     let (places, inner) = segments::rows_of(&indices, &shape)?;
+    ensure!(
+        !checks_order || places.is_sorted_by(|a, b| a < b),
+        "a sparse index is repeated, or out of order"
+    );
     let is_shared = a[2].rank() == 0;
     ensure!(
         inner.is_empty() && (is_shared || a[2].count() == places.len()),
@@ -199,7 +203,10 @@ fn concat(site: &Site) -> Result<Kernel> {
 }
 
 pub const OPS: &[Op] = &[
-    plain("SparseToDense", 4, to_dense),
+    op("SparseToDense", 4, |site| {
+        let checks_order = site.or("validate_indices", true)?;
+        one(move |a| to_dense(a, checks_order))
+    }),
     op("SparseReshape", 3, |_| many(reshape)),
     op("SparseReorder", 3, |_| {
         many(|a| Sparse::new(&a[0], &a[1], &a[2]).and_then(|sparse| sparse.pick(&sparse.order())))

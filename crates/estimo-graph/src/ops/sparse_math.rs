@@ -30,7 +30,7 @@ fn add(a: &Args) -> Result<[Tensor; 3]> {
     let (sizes, least) = (sums.cast(DataType::Double)?, *a[6].cast(DataType::Double)?.only::<f64>()?);
     // Only a sum of two values can be too small to keep.
     let counts = grouped(&keys, &Tensor::vector(vec![1i64; keys.len()]), Combiner::named("Sum"))?.1;
-    let stays = |(sum, &count): (&f64, &i64)| count == 1 || sum.abs() >= least || sum.is_nan();
+    let stays = |(sum, &count): (&f64, &i64)| count == 1 || sum.abs() >= least;
     let kept = sizes.values()?.iter().zip(counts.ints()?).positions(stays).collect_vec();
     let indices = Tensor::new(&[sums.count(), first.rank()], indices);
     Ok([indices.take_rows(&kept, &[kept.len()])?, sums.take_rows(&kept, &[kept.len()])?, a[2].clone()])

@@ -40,15 +40,14 @@ fn split_by_set(site: &Site) -> Result<Kernel> {
 
 /// As Python's `str.split`.
 fn split_by_separator(site: &Site) -> Result<Kernel> {
-    let most =
-        usize::try_from(site.or("maxsplit", -1i64)?).ok().filter(|&most| most > 0).unwrap_or(usize::MAX);
+    let most = usize::try_from(site.or("maxsplit", -1i64)?).unwrap_or(usize::MAX);
     many(move |a| {
         let separator = a[1].only::<Text>()?;
         let finder = memchr::memmem::Finder::new(&**separator);
         words(&a[0], |mut text, out| {
             let skip_spaces =
                 |text: &mut &[u8]| *text = &text[text.iter().take_while(|&&byte| is_space(byte)).count()..];
-            if separator.is_empty() {
+            if separator.is_empty() && most > 0 {
                 skip_spaces(&mut text);
             }
             let mut cuts = 0;
@@ -173,7 +172,7 @@ impl Mending {
             quoted(encoding)
         );
         let replacement =
-            char::from_u32(site.or("replacement_char", 0xfffdi64)? as u32).filter(|_| errors == "replace");
+            char::from_u32(site.or("replacement_char", 0xfffdi64)? as u32).filter(|_| errors != "ignore");
         Ok(Self { is_strict: errors == "strict", replacement })
     }
 
@@ -192,13 +191,16 @@ fn decode_unicode(site: &Site) -> Result<Kernel> {
         for text in a[0].texts()? {
             let (before, mut start) = (characters.len(), 0);
             for chunk in text.utf8_chunks() {
-                let valid = chunk.valid().char_indices().map(|(at, letter)| {
-                    (at, Some(letter).filter(|&letter| !mends_controls || letter >= ' '))
-                });
+                let valid = chunk.valid().char_indices().map(|(at, letter)| (at, Some(letter)));
                 for (at, letter) in
                     valid.chain((!chunk.invalid().is_empty()).then_some((chunk.valid().len(), None)))
                 {
-                    if let Some(letter) = if letter.is_some() { letter } else { mending.mend()? } {
+                    let letter = match letter {
+                        None => mending.mend()?,
+                        Some(..' ') if mends_controls => mending.replacement,
+                        valid => valid,
+                    };
+                    if let Some(letter) = letter {
                         characters.push(letter as i64);
                         offsets.push(start + at);
                     }
@@ -220,7 +222,15 @@ fn encode_unicode(site: &Site) -> Result<Kernel> {
     one(move |a| {
         let codes = a[0].ints()?;
         let letter = |&code: &i64| {
-            char::from_u32(code as u32).map_or_else(|| mending.mend(), |letter| Ok(Some(letter))).transpose()
+            let is_noncharacter = (0xfdd0..=0xfdef).contains(&code) || code & 0xfffe == 0xfffe;
+            match char::from_u32(code as u32) {
+                Some(letter) if !is_noncharacter || mending.replacement.is_none() => Some(Ok(letter)),
+                // Even where errors are ignored, a surrogate has no form in UTF-8.
+                None if mending.replacement.is_none() && (0xd800..0xe000).contains(&code) => {
+                    Some(Ok(char::REPLACEMENT_CHARACTER))
+                }
+                _ => mending.mend().transpose(),
+            }
         };
         let text = |range| {
             Ok(Text::new(<[i64]>::iter(&codes[range]).filter_map(letter).collect::<Result<String>>()?))

@@ -1,9 +1,10 @@
 //! Ops that change, measure and join strings.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 
-use base64::Engine;
-use base64::engine::general_purpose::{URL_SAFE, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::{NO_PAD, URL_SAFE, URL_SAFE_NO_PAD};
+use base64::engine::{DecodePaddingMode, GeneralPurpose};
+use base64::{Engine, alphabet};
 use estimo_error::{Result, human_bytes, quoted};
 
 use super::ragged::Splits;
@@ -163,6 +164,23 @@ fn starts(text: &[u8], by_character: bool) -> impl Iterator<Item = usize> {
     (0..text.len()).filter(move |&at| !by_character || text[at] & 0xc0 != 0x80)
 }
 
+/// As Unicode. TensorFlow hands the text to ICU as a C string, which ends at the first zero byte.
+fn up_to_zero(text: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&text[..memchr::memchr(0, text).unwrap_or(text.len())])
+}
+
+/// Web-safe, and with all its padding or none.
+fn decode_base64(text: &Text) -> Result<Text> {
+    const ENGINE: GeneralPurpose = GeneralPurpose::new(
+        &alphabet::URL_SAFE,
+        NO_PAD.with_decode_allow_trailing_bits(true).with_decode_padding_mode(DecodePaddingMode::Indifferent),
+    );
+    match ENGINE.decode(text) {
+        Ok(bytes) if text.len().is_multiple_of(4) || !text.ends_with(b"=") => Ok(Text::new(bytes)),
+        _ => bail!("{} is not web-safe base64", quoted(text)),
+    }
+}
+
 fn counts_characters(site: &Site) -> Result<bool> {
     Ok(site.or("unit", String::new())? == "UTF8_CHAR")
 }
@@ -174,7 +192,13 @@ fn substring(site: &Site) -> Result<Kernel> {
         let (texts, firsts, lengths) =
             (a[0].broadcast_to(&shape)?, a[1].broadcast_to(&shape)?, a[2].broadcast_to(&shape)?);
         let part = |(text, &first, &length): (&Text, &i64, &i64)| {
-            let places: Vec<usize> = starts(text, by_character).chain([text.len()]).collect();
+            let mut places: Vec<usize> = starts(text, by_character).chain([text.len()]).collect();
+            if places[0] > 0 {
+                // Stray bytes at the start count as a character.
+                places.insert(0, 0);
+            }
+            // A negative length takes all the bytes that are left, but none of the characters.
+            let length = if by_character { length.max(0) } else { length };
             let start = if first < 0 { first + places.len() as i64 - 1 } else { first };
             ensure!((start as u64) < places.len() as u64, "the position {first} is outside {}", quoted(text));
             let end = (start as usize).saturating_add(length as usize).min(places.len() - 1);
@@ -193,8 +217,8 @@ fn change_case(site: &Site) -> Result<Kernel> {
     let (is_lower, is_unicode) = (site.op == "StringLower", !site.or("encoding", String::new())?.is_empty());
     one(move |a| {
         map(&a[0], |text: &Text| match (is_lower, is_unicode) {
-            (true, true) => Text::new(String::from_utf8_lossy(text).to_lowercase()),
-            (false, true) => Text::new(String::from_utf8_lossy(text).to_uppercase()),
+            (true, true) => Text::new(up_to_zero(text).to_lowercase()),
+            (false, true) => Text::new(up_to_zero(text).to_uppercase()),
             (true, false) => Text::new(text.to_ascii_lowercase()),
             (false, false) => Text::new(text.to_ascii_uppercase()),
         })
@@ -226,14 +250,5 @@ pub const OPS: &[Op] = &[
             map(&a[0], |text: &Text| Text::new(engine.encode(text)))
         })
     }),
-    plain("DecodeBase64", 1, |a| {
-        try_map(&a[0], |text| {
-            match URL_SAFE_NO_PAD
-                .decode(&text[..text.len() - text.iter().rev().take_while(|&&byte| byte == b'=').count()])
-            {
-                Ok(bytes) => Ok(Text::new(bytes)),
-                Err(_) => bail!("{} is not web-safe base64", quoted(text)),
-            }
-        })
-    }),
+    plain("DecodeBase64", 1, |a| try_map(&a[0], decode_base64)),
 ];

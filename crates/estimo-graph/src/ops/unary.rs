@@ -4,7 +4,7 @@ use estimo_error::Result;
 
 use super::{Args, Op, one, op, plain};
 use crate::tensor::Number;
-use crate::{Data, Element, Tensor};
+use crate::{Data, DataType, Element, Tensor};
 
 #[inline]
 pub fn map<T: Element, U: Element>(tensor: &Tensor, change: impl Fn(&T) -> U) -> Result<Tensor> {
@@ -24,6 +24,20 @@ pub fn real(tensor: &Tensor, function: impl Fn(f64) -> f64) -> Result<Tensor> {
 /// One copy of the loop serves all functions that cost more than a call.
 fn costly(a: &Args, function: fn(f64) -> f64) -> Result<Tensor> {
     real(&a[0], function)
+}
+
+/// For a function that tells only whether an unsigned number is large, not what it is.
+fn saturating(a: &Args, function: impl Fn(f64) -> f64, of_integer: fn(i64) -> i64) -> Result<Tensor> {
+    if a[0].dtype() != DataType::Uint64 {
+        return number(a, function, of_integer);
+    }
+    Ok(map(&a[0], |&x: &i64| of_integer(if x < 0 { i64::MAX } else { x }))?.narrow_to(DataType::Uint64))
+}
+
+/// For a function that changes only negative numbers.
+#[inline]
+fn rectifying(a: &Args, function: impl Fn(f64) -> f64, of_integer: fn(i64) -> i64) -> Result<Tensor> {
+    if a[0].dtype() == DataType::Uint64 { Ok(a[0].clone()) } else { number(a, function, of_integer) }
 }
 
 #[inline]
@@ -50,13 +64,13 @@ fn single(a: &Args, of_single: impl Fn(f32) -> f32, of_double: fn(f64) -> f64) -
 }
 
 pub const OPS: &[Op] = &[
-    plain("Abs", 1, |a| number(a, f64::abs, i64::wrapping_abs)),
+    plain("Abs", 1, |a| rectifying(a, f64::abs, i64::wrapping_abs)),
     plain("Neg", 1, |a| number(a, |x| -x, i64::wrapping_neg)),
-    plain("Sign", 1, |a| number(a, |x| if x == 0.0 { 0.0 } else { x.signum() }, i64::signum)),
+    plain("Sign", 1, |a| saturating(a, |x| if x == 0.0 { 0.0 } else { x.signum() }, i64::signum)),
     plain("Square", 1, |a| number(a, |x| x * x, |x| x.wrapping_mul(x))),
     plain("Round Rint", 1, |a| number(a, f64::round_ties_even, |x| x)),
-    plain("Relu", 1, |a| number(a, |x| if x < 0.0 { 0.0 } else { x }, |x| x.max(0))),
-    plain("Relu6", 1, |a| number(a, |x| x.clamp(0.0, 6.0), |x| x.clamp(0, 6))),
+    plain("Relu", 1, |a| rectifying(a, |x| if x <= 0.0 { 0.0 } else { x }, |x| x.max(0))),
+    plain("Relu6", 1, |a| saturating(a, |x| x.clamp(0.0, 6.0) + 0.0, |x| x.clamp(0, 6))),
     plain("Reciprocal Inv", 1, |a| real(&a[0], f64::recip)),
     plain("Sqrt", 1, |a| real(&a[0], f64::sqrt)),
     plain("Rsqrt", 1, |a| real(&a[0], |x| x.sqrt().recip())),
@@ -100,10 +114,6 @@ pub const OPS: &[Op] = &[
     plain("IsFinite", 1, |a| test(a, f64::is_finite)),
     plain("LogicalNot", 1, |a| map(&a[0], |x: &bool| !x)),
     plain("Invert", 1, |a| Ok(map(&a[0], |x: &i64| !x)?.narrow_to(a[0].dtype()))),
-    op("Cast", 1, |site| {
-        let dtype = site.get("DstT")?;
-        one(move |a| a[0].cast(dtype))
-    }),
     op("CheckNumerics CheckNumericsV2", 1, |site| {
         let message = estimo_error::quoted(site.or("message", String::new())?);
         one(move |a| {

@@ -15,7 +15,14 @@ macro_rules! with_elements {
 }
 
 macro_rules! with_numbers {
-    ($($rest:tt)*) => { with_kinds!([F32, F64, Int], "numbers", $($rest)*) };
+    ($tensor:expr, $values:ident => $body:expr) => {
+        if $tensor.dtype() == $crate::DataType::Uint64 {
+            let $values = $tensor.values::<$crate::tensor::Unsigned>()?;
+            $body
+        } else {
+            with_kinds!([F32, F64, Int], "numbers", $tensor, $values => $body)
+        }
+    };
 }
 
 macro_rules! with_floats {
@@ -33,7 +40,7 @@ use std::sync::Arc;
 
 use estimo_error::{Error, Result};
 pub(crate) use movement::FILL;
-pub(crate) use number::{Fold, Number};
+pub(crate) use number::{Fold, Integer, Number, Unsigned, largest_float};
 pub use shape::Shape;
 pub use text::Text;
 
@@ -82,6 +89,18 @@ macro_rules! elements {
 }
 
 elements!(f32, F32, Float; f64, F64, Double; i64, Int, Int64; bool, Bool, Bool; Text, Text, String;);
+
+impl Element for Unsigned {
+    const DTYPE: DataType = DataType::Uint64;
+
+    fn wrap(values: Vec<Self>) -> Data {
+        Data::Int(bytemuck::cast_vec(values))
+    }
+
+    fn of(data: &Data) -> Option<&[Self]> {
+        i64::of(data).map(bytemuck::cast_slice)
+    }
+}
 
 impl Tensor {
     /// There must be a value for each place in the shape.

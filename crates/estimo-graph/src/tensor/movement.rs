@@ -63,7 +63,7 @@ impl Tensor {
         self.take(&rows, inner, fill, &shape)
     }
 
-    pub(crate) fn concat(parts: &[impl Borrow<Self>], axis: i64) -> Result<Self> {
+    pub fn concat(parts: &[impl Borrow<Self>], axis: i64) -> Result<Self> {
         let parts: smallvec::SmallVec<[&Self; 8]> = parts.iter().map(Borrow::borrow).collect();
         let Some(&first) = parts.first() else { bail!("there is nothing to join") };
         let (axis, mut shape) = (shape::axis(axis, first.rank())?, first.shape.clone());

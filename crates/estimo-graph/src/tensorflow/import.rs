@@ -68,7 +68,7 @@ impl Scope {
             .filter(move |&at| self.op(at).strip_prefix(b"Ref").unwrap_or(self.op(at)) == op.as_bytes())
     }
 
-    fn find(&self, name: &str) -> Result<usize> {
+    pub fn find(&self, name: &str) -> Result<usize> {
         self.names
             .get(name.as_bytes())
             .copied()

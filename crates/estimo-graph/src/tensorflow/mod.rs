@@ -19,7 +19,7 @@ use prost::Message;
 pub use write::{Export, Method};
 
 use crate::passes::{self, Resources};
-use crate::{Batching, Function, Signature, SignatureInfo, TensorSpec};
+use crate::{Batching, Function, InputDefault, Signature, SignatureInfo, TensorSpec};
 
 /// The file that makes a folder a SavedModel.
 pub const GRAPH_FILE: &str = "saved_model.pb";
@@ -45,17 +45,25 @@ fn spec_of((name, info): (&String, &TensorInfo)) -> TensorSpec {
     }
 }
 
+fn described((name, signature): (&String, &proto::SignatureDef)) -> SignatureInfo {
+    SignatureInfo {
+        name: name.clone(),
+        method: signature.method_name.clone(),
+        inputs: signature.inputs.iter().map(spec_of).collect(),
+        outputs: signature.outputs.iter().map(spec_of).collect(),
+    }
+}
+
 impl SavedModel {
     pub fn open(storage: &Storage, folder: &Path) -> Result<Self> {
         let path = folder.join(GRAPH_FILE);
         let damaged = |cause: &str| Error::damaged(format!("{} is damaged: {cause}", path.display()));
         let bytes = prost::bytes::Bytes::from(storage.read(&path, LARGEST_GRAPH)?);
-        let mut graphs = proto::SavedModel::decode(bytes)
-            .map_err(|_| damaged("it is cut short, or is no SavedModel"))?
-            .meta_graphs;
+        let malformed = |_| damaged("it is cut short, or is no SavedModel");
+        let mut graphs = proto::SavedModel::decode(bytes).map_err(malformed)?.meta_graphs;
+        let serving = (0..graphs.len()).filter(|&at| graphs[at].info.tags.iter().any(|tag| tag == "serve"));
         // Those with more tags are for GPUs or TPUs.
-        graphs.sort_by_key(|meta| meta.info.tags.len());
-        let Some(at) = graphs.iter().position(|meta| meta.info.tags.iter().any(|tag| tag == "serve")) else {
+        let Some(at) = serving.min_by_key(|&at| graphs[at].info.tags.len()) else {
             let tags: Vec<String> = graphs.iter().map(|meta| meta.info.tags.join(",")).collect();
             return Err(match tags.is_empty() {
                 true => damaged("it holds no graph"),
@@ -78,13 +86,7 @@ impl SavedModel {
     }
 
     pub fn signatures(&self) -> Vec<SignatureInfo> {
-        let described = self.definitions().map(|(name, signature)| SignatureInfo {
-            name: name.clone(),
-            method: signature.method_name.clone(),
-            inputs: signature.inputs.iter().map(spec_of).collect(),
-            outputs: signature.outputs.iter().map(spec_of).collect(),
-        });
-        described.collect()
+        self.definitions().map(described).collect()
     }
 
     /// As its file has them.
@@ -100,6 +102,10 @@ impl SavedModel {
 
     /// The one with this name. By default `serving_default`, or else the only one, or else `predict`.
     pub fn choose(&self, name: Option<&str>) -> Result<SignatureInfo> {
+        let asked = name.filter(|name| !name.starts_with("__"));
+        if let Some(found) = asked.and_then(|name| self.meta.signatures.get_key_value(name)) {
+            return Ok(described(found));
+        }
         let all = self.signatures();
         let named = |name: &str| all.iter().find(|signature| signature.name == name);
         let usual =
@@ -125,8 +131,8 @@ impl SavedModel {
     }
 
     fn load_signature(&self, info: SignatureInfo, isa: Isa) -> Result<Signature> {
-        let (definition, mut importer) = (&self.meta.signatures[&info.name], Importer::new(&self.meta));
-        let (assets, mut fed) = (state::asset_feeds(&self.meta)?, Vec::new());
+        let definition = &self.meta.signatures[&info.name];
+        let mut fed = Vec::new();
         for (name, input) in &definition.inputs {
             match &input.sparse {
                 Some(parts) => fed.extend([&parts.indices, &parts.values, &parts.dense_shape]),
@@ -139,15 +145,42 @@ impl SavedModel {
         if let Some((name, _)) = definition.outputs.iter().find(|(_, output)| output.name.is_empty()) {
             bail!("the output {} is a sparse or a ragged tensor, which no answer can hold", quoted(name));
         }
-        let arguments =
-            fed.into_iter().enumerate().map(|(index, name)| (name.clone(), Feed::Argument(index)));
+        let arguments: Vec<(String, Feed)> =
+            fed.into_iter().enumerate().map(|(index, name)| (name.clone(), Feed::Argument(index))).collect();
         let fetches: Vec<&str> = definition.outputs.values().map(|output| &*output.name).collect();
-        let function =
-            importer.extract_named(&self.scope, arguments.chain(assets.iter().cloned()), &fetches, &[])?;
+        let mut signature = Signature::new(info, self.function(arguments.clone(), &fetches, isa)?, isa)?;
+        for (input, default) in definition.inputs.values().zip(&mut signature.defaults) {
+            *default = self.placeholder_default(&input.name, &arguments, isa);
+        }
+        Ok(signature)
+    }
+
+    /// The simplified function from some tensors to others, with its variables and tables filled.
+    fn function(&self, feeds: Vec<(String, Feed)>, fetches: &[&str], isa: Isa) -> Result<Function> {
+        let mut importer = Importer::new(&self.meta);
+        let assets = state::asset_feeds(&self.meta)?;
+        let feeds = feeds.into_iter().chain(assets.iter().cloned());
+        let function = importer.extract_named(&self.scope, feeds, fetches, &[])?;
         let function = passes::simplify(&function, &Resources::new(), isa)?;
         let resources = state::load(self, &mut importer, &function, assets, isa)?;
         let function = passes::simplify(&function, &resources, isa)?;
         passes::check_ops(&function, &Function::default())?;
-        Signature::new(info, function, isa)
+        Ok(function)
+    }
+
+    /// That of a `PlaceholderWithDefault`. If it cannot be computed, as when it is the next batch of the training
+    /// data, the input must be given.
+    fn placeholder_default(
+        &self,
+        tensor: &str,
+        arguments: &[(String, Feed)],
+        isa: Isa,
+    ) -> Option<InputDefault> {
+        let node = self.scope.find(tensor.split(':').next()?).ok()?;
+        if self.scope.op(node) != b"PlaceholderWithDefault" {
+            return None;
+        }
+        let others = arguments.iter().filter(|(name, _)| name != tensor).cloned().collect();
+        InputDefault::of_function(&self.function(others, &[tensor], isa).ok()?, isa).ok()
     }
 }

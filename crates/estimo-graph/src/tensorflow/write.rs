@@ -112,6 +112,10 @@ impl Export {
             Tensor::vector(vec![Text::default(); variables.len()]),
         ];
         let inputs = constants.map(|value| self.function.add_constant(value));
+        if variables.is_empty() {
+            // TensorFlow refuses a `RestoreV2` of no tensors.
+            return (inputs[0], self.group("save/restore_all", Vec::new()), Vec::new());
+        }
         let stored = self.named(
             "save/RestoreV2",
             "RestoreV2",

@@ -1,54 +1,20 @@
 """op_cases.py OUT.pb.gz [SEED]: generated calls of single ops, with TensorFlow 2.15's answers, as one SavedModel.
 
-The signature `CASE` takes a case's operands. `CASE/data` gives them, and the answers unless the call fails.
+The signature `CASE` takes a case's operands. `CASE/data` gives them, and the answers unless the call fails. Each
+family of calls is drawn with ordinary values and then with edge values. `op_edges.py` has the chosen edges.
 """
 
 import gzip
-import inspect
 import itertools
 import sys
 
 import numpy as np
+import op_edges
 import tensorflow as tf
+from op_calls import CASES, WORDS, R, at_edges, case, data, ids, random, raw, sparse, splits, text
 from tensorflow.core.protobuf import saved_model_pb2
 
-R = tf.raw_ops
-random = np.random.default_rng(int(sys.argv[2]) if len(sys.argv) > 2 else 1)
 f16, f32, f64, i8, u8, i32, i64 = np.float16, np.float32, np.float64, np.int8, np.uint8, np.int32, np.int64
-WORDS = ["", " ", "a", "Fig", " pear\t", "a||b", "a b  c", "ÉLÈVE", "教師", "x" * 30, "it's, <ok>!", "12", "||"]
-CASES = []
-
-
-def data(dtype, *shape, low=-4, high=5):
-    if dtype is str:
-        return np.array(random.choice(WORDS, shape), object)
-    if dtype is bool:
-        return random.random(shape) < 0.5
-    values = random.uniform(low, high, shape)
-    return np.asarray(values.round(1) if np.issubdtype(dtype, np.floating) else np.floor(values)).astype(dtype)
-
-
-def ids(high, *shape, dtype=i64):
-    return data(dtype, *shape, low=0, high=high)
-
-
-def case(function, *operands, name=None):
-    CASES.append((name or function.__name__, function, operands))
-
-
-def raw(name, *operands, **attributes):
-    """The operands are the op's first arguments, and a list of arrays is one of them."""
-    op = getattr(R, name)
-    case(lambda *xs: op(**dict(zip(inspect.signature(op).parameters, xs)), **attributes), *operands, name=name)
-
-
-def sparse(dtype, *shape, share=0.5):
-    indices = np.argwhere(random.random(shape) < share)
-    return indices, data(dtype, len(indices)), i64(shape)
-
-
-def splits(rows, total):
-    return np.concatenate([[0], np.sort(ids(total + 1, rows - 1)), [total]])
 
 
 def elementwise():
@@ -158,7 +124,7 @@ def searching():
         raw("TopKV2", data(dtype, 2, 6), i32(k))
     raw("InTopKV2", data(f32, 6, 4), ids(5, 6), i64(2))
     for dtype, count in itertools.product([f32, f64, i64], [3, 40]):
-        raw("Bucketize", data(dtype, 3, 4), boundaries=sorted(data(f32, count).tolist()))
+        raw("Bucketize", data(dtype, 3, 4), boundaries=sorted(data(f32, count, low=-4).tolist()))
     raw("Bucketize", f32([np.nan, 1, 2]), boundaries=[1.0, 2.0])
     for name in ["LowerBound", "UpperBound"]:
         raw(name, np.sort(data(i32, 2, 6)), data(i32, 2, 4))
@@ -348,9 +314,6 @@ def sparse_and_ragged():
 def strings():
     words = np.array(WORDS, object)
 
-    def text(value):
-        return np.array(value, object)
-
     for name in "StringStrip StringLower StringUpper StringLength EncodeBase64".split():
         raw(name, words)
     for name in ["StringLower", "StringUpper"]:
@@ -480,30 +443,21 @@ def control():
 def main():
     v1, graph, signatures = tf.compat.v1, tf.Graph(), {}
     with graph.as_default():
-        for family in [
-            elementwise,
-            reductions,
-            searching,
-            arranging,
-            layers,
-            sparse_and_ragged,
-            strings,
-            examples,
-            control,
-        ]:
+        families = [elementwise, reductions, searching, arranging, layers, sparse_and_ragged, strings]
+        for family in [*families, examples, control]:
             family()
+        at_edges(families, op_edges.FAMILIES)
 
     def as_tensor(value):
-        return tf.constant(
-            value.tolist() if np.asarray(value).dtype == object else value,
-            tf.string if np.asarray(value).dtype == object else None,
-        )
+        if np.asarray(value).dtype == object:
+            return tf.constant(value.tolist(), tf.string, value.shape)
+        return tf.constant(value)
 
     def build(name, function, operands):
         (v1.disable_control_flow_v2 if name.startswith("V1") else v1.enable_control_flow_v2)()
         given = [as_tensor(value) for value in tf.nest.flatten(operands)]
         fed = [
-            v1.placeholder(value.dtype, value.shape if "Space" in name or name == "parsed" else None) for value in given
+            v1.placeholder(value.dtype, value.shape if "Space" in name or "parsed" in name else None) for value in given
         ]
         return given, fed, tf.nest.flatten(function(*tf.nest.pack_sequence_as(operands, fed)))
 
@@ -514,6 +468,7 @@ def main():
     config = v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     for number, (name, function, operands) in enumerate(CASES):
+        print(name, number, file=sys.stderr)  # Some operands crash TensorFlow, and the last line then says which.
         with tf.Graph().as_default(), v1.Session(config=config) as session:
             given, fed, results = build(name, function, operands)
             try:
@@ -530,7 +485,7 @@ def main():
             given, fed, results = build(
                 name, tf.function(function, autograph=False) if is_named else function, operands
             )
-            wanted = [tf.constant(answer, result.dtype) for answer, result in zip(answers, results)]
+            wanted = [tf.constant(answer, result.dtype, np.shape(answer)) for answer, result in zip(answers, results)]
             signatures[f"{name}-{number}"] = (infos("x", fed), infos("y", results))
             signatures[f"{name}-{number}/data"] = ({}, infos("x", given) | infos("y", wanted))
 
