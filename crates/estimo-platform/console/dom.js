@@ -69,7 +69,9 @@ const duration = ({ startTime, endTime }) => startTime && span(Math.max(0, ((end
 async function request(path, { query, body } = {}) {
   const headers = { Authorization: `Bearer ${localStorage.getItem("token")}` };
   const answer = await fetch(`${path}?${new URLSearchParams({ ...query, project })}`, { method: body ? "POST" : "GET", headers, body });
-  const value = await answer.json();
+  // A graph's answers may hold NaN and Infinity, which are not JSON.
+  const text = (await answer.text()).replace(/"(?:[^"\\]|\\.)*"|-?Infinity|NaN/g, (found) => (found[0] === '"' ? found : `"${found}"`));
+  const value = JSON.parse(text);
   if (!answer.ok) throw Object.assign(new Error(value.error?.message), { status: answer.status });
   return value;
 }

@@ -121,6 +121,17 @@ impl Call<'_> {
         let taken_before = self.share.bytes();
         // Most answers that are too large are refused here, before any work.
         self.share.take(entry.least_answer_bytes().saturating_mul(instances.len()))?;
+        if instances.len() > entry.rows_at_once() && entry.takes_whole_requests() {
+            let mut within_limits = Ok(());
+            let lines = entry.answer_whole(instances, &mut |bytes| {
+                within_limits = self.deadline.check().and_then(|()| self.share.grow_to(taken_before + bytes));
+                within_limits.is_ok()
+            });
+            within_limits?;
+            let lines = lines.transpose()?.unwrap_or_default();
+            self.share.grow_to(taken_before + lines.len())?;
+            return Ok(lines);
+        }
         let mut lines = Vec::new();
         let mut first = 1;
         for some in instances.chunks(entry.rows_at_once()) {

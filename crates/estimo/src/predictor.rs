@@ -75,7 +75,7 @@ impl OwnGraph {
             return Ok(None);
         }
         let load = || {
-            Ok(Imported::new(
+            Ok(Imported::of_canned(
                 SavedModel::open(&context.storage, &self.folder)?.load(None, Isa::detect()?)?,
                 Isa::detect()?,
             ))
@@ -378,10 +378,32 @@ impl Predictor {
     /// Answers instances, each an object with a member for each field or, if the model has one input, its value.
     pub fn predict(&self, instances: &[Value]) -> Result<Vec<Value>> {
         let mut answers = Vec::with_capacity(instances.len());
-        for some in instances.chunks(CHUNK_ROWS) {
+        for some in instances.chunks(self.rows_at_once()) {
             answers.extend(self.answer_values(some, answers.len() as u64 + 1)?.into_values(&self.context)?);
         }
         Ok(answers)
+    }
+
+    /// As [`Predictor::predict`], with a line of JSON for each. A graph's `NaN` and `Infinity` stay numbers.
+    #[doc(hidden)]
+    pub fn predict_lines(&self, instances: &[Value]) -> Result<Vec<u8>> {
+        let mut lines = Vec::new();
+        let mut first = 1;
+        for some in instances.chunks(self.rows_at_once()) {
+            let answered = self.answer_values(some, first)?;
+            for warning in &answered.warnings {
+                self.context.warn(warning);
+            }
+            answered.faults.first.map_or(Ok(()), Err)?;
+            lines.extend(answered.lines);
+            first += some.len() as u64;
+        }
+        Ok(lines)
+    }
+
+    /// A graph may mix its rows, so it is left to cut its own batches.
+    fn rows_at_once(&self) -> usize {
+        if matches!(self.kind, Kind::Imported(_) | Kind::Custom(..)) { usize::MAX } else { CHUNK_ROWS }
     }
 
     /// Messages number the instances from `first`.

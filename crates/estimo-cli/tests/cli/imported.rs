@@ -1,5 +1,7 @@
 //! Models that TensorFlow and Paddle made.
 
+mod batches;
+
 use std::path::PathBuf;
 
 use serde_json::{Value, json};

@@ -1,210 +1,197 @@
 //! Running rows together where their shapes allow it, and finding the row that makes a run fail.
 
+use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
-use estimo_data::Spelling;
-use estimo_error::{Error, ErrorKind, Result};
-use estimo_graph::{Batching, Shape, Tensor, TensorSpec, Workspace};
+use estimo_error::{Error, Result};
+use estimo_graph::{Batching, Tensor, TensorSpec, Workspace};
 use itertools::Itertools;
 
 use super::Imported;
-use super::instances::Rows;
-use super::values::{Elements, Given};
+use super::columns::{Column, Kind, takes_any_batch};
 
-/// One input's values for some rows.
-pub struct Column {
-    batching: Batching,
-    /// Whether its tensor has a dimension for the batch.
-    has_batch: bool,
-    /// The shape of one instance, as the model states it.
-    sizes: Option<Vec<i64>>,
-    elements: Elements,
-    /// Each row's first element, and its shape.
-    rows: Vec<(usize, Shape)>,
+/// More rows than this are cut into batches, which keeps tensors within the caches and the limits.
+pub const BATCH_ROWS: usize = 4096;
+
+/// One batch that ran.
+pub struct Run {
+    pub rows: Vec<usize>,
+    /// The first row of the same kind that has an answer.
+    pub leader: usize,
+    tensors: Vec<Tensor>,
 }
 
-/// Whether a tensor can hold any number of instances.
-fn takes_any_batch(spec: &TensorSpec) -> bool {
-    spec.shape.as_ref().is_none_or(|sizes| sizes.first().is_some_and(|&size| size < 0))
-}
-
-/// The shape of one instance of an input, and whether the model's has the batch before it.
-pub fn instance_shape(spec: &TensorSpec) -> (Option<Vec<i64>>, bool) {
-    match (spec.batching, spec.shape.as_deref()) {
-        (Batching::Sparse, _) => (Some(vec![-1]), true),
-        (Batching::Stacked, Some([..=1, inner @ ..])) => (Some(inner.to_vec()), true),
-        (_, sizes) => (sizes.map(<[i64]>::to_vec), sizes.is_none()),
-    }
-}
-
-impl Column {
-    pub fn new(spec: &TensorSpec) -> Self {
-        let (sizes, has_batch) = instance_shape(spec);
-        Self {
-            batching: spec.batching,
-            has_batch,
-            sizes,
-            elements: Elements::new(spec.dtype),
-            rows: Vec::new(),
-        }
-    }
-
-    pub fn describe(&self) -> String {
-        let shape = self
-            .sizes
-            .as_ref()
-            .filter(|sizes| !sizes.is_empty())
-            .map(|sizes| format!(" of the shape {sizes:?}"));
-        self.elements.dtype.name() + &shape.unwrap_or_default()
-    }
-
-    /// A flat list, or a lone value, is taken for a shape that it fills.
-    fn fitted(&self, found: Shape) -> Option<Shape> {
-        let Some(sizes) = &self.sizes else { return Some(found) };
-        let agrees = |(&wanted, &size): (&i64, &usize)| wanted < 0 || wanted as usize == size;
-        if sizes.len() == found.len() && sizes.iter().zip(&found).all(agrees) {
-            return Some(found);
-        }
-        let (count, open) = (found.iter().product::<usize>(), sizes.iter().filter(|&&size| size < 0).count());
-        let fixed = sizes
-            .iter()
-            .filter(|&&size| size >= 0)
-            .try_fold(1usize, |product, &size| product.checked_mul(size as usize))?;
-        let rest =
-            count.checked_div(fixed).filter(|&rest| rest * fixed == count && (open == 1 || rest == 1))?;
-        let is_flat = found.iter().filter(|&&size| size != 1).count() <= 1;
-        is_flat.then(|| sizes.iter().map(|&size| if size < 0 { rest } else { size as usize }).collect())
-    }
-
-    pub fn push(&mut self, given: Given, spelling: Spelling) -> Result<()> {
-        let (first, is_list) = (self.elements.len(), self.sizes.iter().flatten().any(|&size| size != 1));
-        let found = self.elements.push(given, is_list, spelling)?;
-        let wrong = || {
-            Error::data(format!("it has the shape {:?}, but the model takes {}", &found[..], self.describe()))
-        };
-        self.rows.push((first, self.fitted(found.clone()).ok_or_else(wrong)?));
-        Ok(())
-    }
-
-    /// A row that is rejected, or that the model does not read, has no elements.
-    pub fn pad_to(&mut self, rows: usize) {
-        self.rows.resize(rows, (0, Shape::from_slice(&[0])));
-    }
-
-    fn tensors(&self, rows: &[usize]) -> Result<Vec<Tensor>> {
-        let (own, shape) = (rows.iter().map(|&row| &self.rows[row]), &self.rows[rows[0]].1);
-        let values = self
-            .elements
-            .vector(own.clone().flat_map(|(first, shape)| *first..first + shape.iter().product::<usize>()))?;
-        let lengths = own.map(|(_, shape)| shape.first().map_or(1, |&length| length as i64));
-        Ok(match self.batching {
-            Batching::Stacked => {
-                vec![values.reshaped(&[&[rows.len()][..usize::from(self.has_batch)], shape].concat())?]
-            }
-            Batching::Sequences => {
-                let offsets = [0]
-                    .into_iter()
-                    .chain(lengths.scan(0, |end, length| Some(*end + length).inspect(|&next| *end = next)))
-                    .collect_vec();
-                vec![
-                    values.reshaped(
-                        &[&[offsets[rows.len()] as usize], shape.get(1..).unwrap_or_default()].concat(),
-                    )?,
-                    Tensor::vector(offsets),
-                ]
-            }
-            Batching::Sparse => {
-                let indices = lengths
-                    .clone()
-                    .zip(0..)
-                    .flat_map(|(length, row)| (0..length).flat_map(move |at| [row, at]))
-                    .collect();
-                vec![
-                    Tensor::new(&[values.count(), 2], indices),
-                    values,
-                    Tensor::vector(vec![rows.len() as i64, lengths.max().unwrap_or(0)]),
-                ]
-            }
-        })
-    }
+#[derive(Clone, Copy)]
+struct Place {
+    run: usize,
+    /// Among the run's rows.
+    at: usize,
 }
 
 /// The outputs of the runs that some rows took.
 #[derive(Default)]
 pub struct Results {
-    runs: Vec<Vec<Tensor>>,
-    /// For each row that has an answer: its run, and its place there unless it ran alone.
-    places: Vec<Option<(usize, Option<usize>)>>,
+    pub runs: Vec<Run>,
+    /// By row.
+    places: Vec<Option<Place>>,
+    /// The rows that the model fails on.
+    pub failures: BTreeMap<usize, Error>,
 }
 
 impl Results {
-    /// An output, the place where a row's elements start in it, and their shape.
-    pub fn of(&self, row: usize, output: usize, spec: &TensorSpec) -> Option<(&Tensor, usize, &[usize])> {
-        let (run, place) = self.places[row]?;
-        let tensor = &self.runs[run][output];
-        Some(match (place, tensor.shape()) {
-            (Some(place), [_, inner @ ..]) => (tensor, place * inner.iter().product::<usize>(), inner),
-            (None, [1, inner @ ..]) if spec.batching == Batching::Stacked => (tensor, 0, inner),
-            (_, whole) => (tensor, 0, whole),
-        })
-    }
-}
-
-impl Imported {
-    /// Rejects the rows that the model fails on. Unless `skips`, it stops at the first.
-    pub(super) fn run(&self, rows: &mut Rows, skips: bool) -> Results {
-        let (info, count) = (&self.signature.info, rows.carried.len());
-        let batches = info.inputs.iter().all(takes_any_batch)
-            && info
-                .outputs
-                .iter()
-                .all(|output| takes_any_batch(output) && output.batching == Batching::Stacked);
-        let shapes = |row: usize| {
-            let shapes = rows.columns.iter().map(move |column| (column.batching, &column.rows[row].1[..]));
-            shapes.map(
-                |(batching, shape)| {
-                    if batching == Batching::Stacked { shape } else { shape.get(1..).unwrap_or_default() }
-                },
-            )
-        };
-        let usable = (0..count)
-            .filter(|&row| !rows.rejects.contains(row))
-            .sorted_by(|&a, &b| shapes(a).cmp(shapes(b)))
-            .collect_vec();
-        let mut waiting = usable.chunk_by(|&a, &b| batches && shapes(a).eq(shapes(b))).rev().collect_vec();
-
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mut workspace, mut results) =
-            (idle().pop().unwrap_or_default(), Results { runs: Vec::new(), places: vec![None; count] });
-        while let Some(group) = waiting.pop().filter(|_| skips || rows.rejects.count() == 0) {
-            match (self.run_group(rows, group, &mut workspace), group) {
-                (Ok(tensors), _)
-                    if group.len() == 1
-                        || tensors.iter().all(|tensor| tensor.shape().first() == Some(&group.len())) =>
-                {
-                    group.iter().enumerate().for_each(|(place, &row)| {
-                        results.places[row] = Some((results.runs.len(), (group.len() > 1).then_some(place)))
-                    });
-                    results.runs.push(tensors);
-                }
-                (Ok(_), _) => waiting.extend(group.chunks(1).rev()),
-                (Err(cause), &[row]) => rows.rejects.reject(
-                    row,
-                    None,
-                    Error::new(ErrorKind::Data, format!("the model fails at {}", cause.message())),
-                ),
-                (Err(_), _) => waiting.extend(group.chunks(group.len().div_ceil(2)).rev()),
+    fn add(&mut self, run: Run) {
+        for (at, &row) in run.rows.iter().enumerate() {
+            if self.places.len() <= row {
+                self.places.resize(row + 1, None);
             }
+            self.places[row] = Some(Place { run: self.runs.len(), at });
         }
-        idle().push(workspace);
+        self.runs.push(run);
+    }
+
+    pub fn of_one_run(rows: &[usize], tensors: Vec<Tensor>) -> Self {
+        let mut results = Self::default();
+        results.add(Run { rows: rows.to_vec(), leader: rows[0], tensors });
         results
     }
 
-    fn run_group(&self, rows: &mut Rows, group: &[usize], workspace: &mut Workspace) -> Result<Vec<Tensor>> {
-        let inputs: Vec<Tensor> =
-            rows.columns.iter().map(|column| column.tensors(group)).flatten_ok().try_collect()?;
-        let output = self.signature.run(&inputs, workspace)?;
-        rows.warnings.extend(output.warnings);
+    /// The rows that have an answer, in order.
+    pub fn answered(&self) -> Vec<usize> {
+        self.places.iter().positions(Option::is_some).collect()
+    }
+
+    /// An output, the place where a row's elements start in it, and their shape.
+    pub fn of(&self, row: usize, output: usize, spec: &TensorSpec) -> Option<(&Tensor, usize, &[usize])> {
+        let place = (*self.places.get(row)?)?;
+        let run = &self.runs[place.run];
+        let tensor = &run.tensors[output];
+        Some(match tensor.shape() {
+            [rows, inner @ ..] if *rows == run.rows.len() && spec.batching == Batching::Stacked => {
+                (tensor, place.at * inner.iter().product::<usize>(), inner)
+            }
+            whole => (tensor, 0, whole),
+        })
+    }
+
+    /// The outputs that a row would have in a batch of its own, if the other rows did not matter.
+    pub fn tensors_of(&self, row: usize) -> Option<Vec<Tensor>> {
+        let place = (*self.places.get(row)?)?;
+        let run = &self.runs[place.run];
+        if run.rows.len() == 1 {
+            return Some(run.tensors.clone());
+        }
+        run.tensors.iter().map(|tensor| tensor.take_rows(&[place.at], &[1]).ok()).collect()
+    }
+}
+
+/// Runs rows of some columns on one thread.
+pub struct Runner<'a> {
+    pub model: &'a Imported,
+    pub columns: &'a [Column],
+    workspace: Workspace,
+    pub warnings: Vec<String>,
+}
+
+impl Drop for Runner<'_> {
+    fn drop(&mut self) {
+        let mut idle = self.model.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.push(std::mem::take(&mut self.workspace));
+    }
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(model: &'a Imported, columns: &'a [Column]) -> Self {
+        let workspace = model.idle.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        Self { model, columns, workspace, warnings: Vec::new() }
+    }
+
+    /// The first input in which two rows differ so that they cannot be in one batch.
+    pub fn difference(&self, row: usize, other: usize) -> Option<usize> {
+        self.columns.iter().position(|column| column.kind(row) != column.kind(other))
+    }
+
+    /// Whether the model has room for more than one row of this kind.
+    pub fn takes_several(&self, row: usize) -> bool {
+        let outputs = &self.model.signature.info.outputs;
+        self.columns.iter().any(|column| matches!(column.kind(row), Kind::Shape(_)))
+            && outputs.iter().all(|output| output.batching == Batching::Stacked)
+    }
+
+    /// The first output of a batch of `count` that has no row for each.
+    pub fn rowless_output(&self, tensors: &[Tensor], count: usize) -> Option<&'a TensorSpec> {
+        let has_rows = |output: &TensorSpec, tensor: &Tensor| {
+            takes_any_batch(output) && tensor.shape().first() == Some(&count)
+        };
+        let mut outputs = self.model.signature.info.outputs.iter().zip(tensors);
+        outputs.find(|(output, tensor)| count > 1 && !has_rows(output, tensor)).map(|(output, _)| output)
+    }
+
+    pub fn run_tensors(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let output = self.model.signature.run(inputs, &mut self.workspace)?;
+        self.warnings.extend(output.warnings);
         Ok(output.tensors)
+    }
+
+    /// The rows must be of one kind.
+    pub fn run_batch(&mut self, rows: &[usize]) -> Result<Vec<Tensor>> {
+        let mut given = Vec::with_capacity(self.columns.len());
+        for column in self.columns {
+            column.add_tensors(rows, &mut given)?;
+        }
+        self.run_tensors(&self.model.signature.with_defaults(given)?)
+    }
+
+    /// The rows of each kind, in the order of their first.
+    fn by_kind(&self, rows: &[usize]) -> Vec<Vec<usize>> {
+        if rows.iter().skip(1).all(|&row| self.difference(row, rows[0]).is_none()) {
+            return vec![rows.to_vec()];
+        }
+        let kinds = |&row: &usize| self.columns.iter().map(|column| column.kind(row)).collect_vec();
+        rows.iter().copied().into_group_map_by(kinds).into_values().sorted().collect()
+    }
+
+    /// Runs rows in as few batches as serve. Unless `skips`, it stops at the first row that the model fails on.
+    /// `may_go_on` is told the least bytes of the answers so far, and the result is `None` once it says no.
+    pub fn run_in_batches(
+        &mut self,
+        rows: &[usize],
+        skips: bool,
+        may_go_on: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<Results> {
+        let outputs_have_rows = self.model.signature.info.outputs.iter().all(takes_any_batch);
+        let mut results = Results::default();
+        let mut bytes = 0;
+        for kind in self.by_kind(rows).iter().filter(|kind| !kind.is_empty()) {
+            let most = if outputs_have_rows && self.takes_several(kind[0]) { BATCH_ROWS } else { 1 };
+            let mut waiting = kind.chunks(most).rev().collect_vec();
+            let mut leader = None;
+            while let Some(batch) = waiting.pop() {
+                match (self.run_batch(batch), batch) {
+                    (Ok(tensors), _) if self.rowless_output(&tensors, batch.len()).is_none() => {
+                        // A digit and a comma.
+                        bytes += 2 * tensors.iter().map(Tensor::count).sum::<usize>();
+                        results.add(Run {
+                            rows: batch.to_vec(),
+                            leader: *leader.get_or_insert(batch[0]),
+                            tensors,
+                        });
+                    }
+                    (Ok(_), _) => waiting.extend(batch.chunks(1).rev()),
+                    (Err(cause), &[row]) => {
+                        results
+                            .failures
+                            .insert(row, Error::data(format!("the model fails at {}", cause.message())));
+                        if !skips {
+                            return Some(results);
+                        }
+                    }
+                    (Err(_), _) => waiting.extend(batch.chunks(batch.len().div_ceil(2)).rev()),
+                }
+                if !may_go_on(bytes) {
+                    return None;
+                }
+            }
+        }
+        Some(results)
     }
 }

@@ -2,17 +2,18 @@
 
 use std::borrow::Borrow;
 
-use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, Slips, Spelling};
+use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, Spelling, with_plain_numbers};
 use estimo_error::{Error, Result, listed, nearest, quoted};
 use estimo_formats::example::ExampleWriter;
-use estimo_graph::{Content, DataType, ExampleFeature, Signature};
+use estimo_graph::{Content, DataType, ExampleFeature, InputDefault, Signature};
 use estimo_kernels::Isa;
 use estimo_model::spec::InputSpec;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use serde_json::{Map, Value};
 
-use super::batches::Column;
+use super::columns::Column;
 use super::own_values::OwnInput;
+use super::slips::{Names, read_names};
 use super::values::{Elements, Given, base64_of};
 use crate::{Context, rows};
 
@@ -40,10 +41,23 @@ pub struct Reading {
     pub skips: bool,
 }
 
+/// The inputs that bear on the answer and have a default, or those that have none.
+fn used(signature: &Signature, with_default: bool) -> impl Iterator<Item = &str> {
+    let inputs = izip!(&signature.info.inputs, &signature.contents, &signature.defaults);
+    inputs
+        .filter(move |(_, content, default)| {
+            !matches!(content, Content::Unused) && default.is_some() == with_default
+        })
+        .map(|(input, ..)| &*input.name)
+}
+
 /// The inputs that an instance must give.
 fn needed(signature: &Signature) -> impl Iterator<Item = &str> {
-    let inputs = signature.info.inputs.iter().zip(&signature.contents);
-    inputs.filter(|(_, content)| !matches!(content, Content::Unused)).map(|(input, _)| &*input.name)
+    used(signature, false)
+}
+
+fn optional(signature: &Signature) -> impl Iterator<Item = &str> {
+    used(signature, true)
 }
 
 /// The input that parses examples or lines, if there is one.
@@ -57,6 +71,10 @@ fn parser(signature: &Signature) -> Option<(usize, &Content)> {
 impl Reading {
     pub fn new(settings: &InputSpec, carried: Vec<String>) -> Self {
         Self { spelling: settings.text.spelling, carried, lines: None, skips: settings.skip_limit.is_some() }
+    }
+
+    pub fn of_request() -> Self {
+        Self { spelling: Spelling::default(), carried: Vec::new(), lines: None, skips: false }
     }
 
     /// Decides how files are cut into rows.
@@ -92,6 +110,9 @@ impl Reading {
             let features = if let Content::Examples(features) = content { &features[..] } else { &[] };
             names.extend(features.iter().filter(|feature| feature.is_required).map(|feature| &*feature.name));
             schema.all_cells = Some(features.iter().map(|feature| feature.name.clone()).collect());
+        }
+        for name in optional(signature) {
+            schema.all_cells.get_or_insert_default().push(name.to_owned());
         }
         schema.fields = names.into_iter().unique().map(rows::text_field).collect();
         Ok(Input {
@@ -154,22 +175,40 @@ pub struct Rows {
     pub warnings: Vec<String>,
     pub spelling: Spelling,
     writer: ExampleWriter,
-    /// Made once an instance leaves out an input.
-    slips: Option<Slips>,
+    names: Option<Names>,
+    /// Whether the columns of a table, which all its rows share, have been found to have no slip.
+    is_header_sound: bool,
 }
 
 impl Rows {
     fn new(signature: &Signature, spelling: Spelling, rejects: Rejects) -> Self {
-        let columns = signature.info.inputs.iter().map(Column::new).collect();
         Self {
-            columns,
+            columns: Column::for_inputs(signature),
             carried: Vec::new(),
             rejects,
             warnings: Vec::new(),
             spelling,
             writer: ExampleWriter::default(),
-            slips: None,
+            names: None,
+            is_header_sound: false,
         }
+    }
+
+    pub fn count(&self) -> usize {
+        self.carried.len()
+    }
+
+    /// About the memory that their values take.
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Column::bytes).sum()
+    }
+
+    /// The rows to run. Unless `skips`, one bad row leaves none.
+    pub fn usable(&self, skips: bool) -> Vec<usize> {
+        if !skips && self.rejects.count() > 0 {
+            return Vec::new();
+        }
+        (0..self.count()).filter(|&row| !self.rejects.contains(row)).collect()
     }
 
     pub fn of_values(
@@ -225,12 +264,13 @@ impl Rows {
                     cause.to_string().replace(" at line 1 column ", " at column ")
                 ))
             };
-            return Ok(Self::of_values(
-                signature,
-                reading,
-                lines.iter().map(|line| serde_json::from_slice::<Value>(line).map_err(invalid)),
-                rejects,
-            ));
+            let parse = |line: &&[u8]| {
+                serde_json::from_slice::<Value>(line).or_else(|cause| {
+                    let plain = with_plain_numbers(line, "\"NaN\"").ok_or_else(|| invalid(cause))?;
+                    serde_json::from_slice(&plain).map_err(invalid)
+                })
+            };
+            return Ok(Self::of_values(signature, reading, lines.iter().map(parse), rejects));
         }
         if reading.lines == Some(Lines::AfterHeader)
             && chunk.starts_file()
@@ -283,6 +323,7 @@ impl Rows {
             return Err((Some(name.clone()), Error::data("the instance does not have this field")));
         }
         let names = inputs.iter().map(|input| &input.name);
+        let mut may_lack_one = false;
         for (at, (input, content)) in inputs.iter().zip(&signature.contents).enumerate() {
             let (column, own) = (&mut self.columns[at], instance.get(&input.name));
             let trained = OwnInput::of(signature, at).filter(|_| matches!(content, Content::Values(_)));
@@ -308,29 +349,24 @@ impl Rows {
                 }
                 (Instance::Cells(..), _, Content::Examples(features))
                 | (_, None, Content::Examples(features)) => {
-                    self.warnings.extend(
-                        self.carried
-                            .get(1)
-                            .is_none()
-                            .then(|| unread(features, instance))
-                            .into_iter()
-                            .flatten(),
-                    );
+                    may_lack_one = true;
+                    if self.carried.len() == 1 && matches!(instance, Instance::Cells(..)) {
+                        self.warnings.extend(unread(features, instance));
+                    }
                     column
                         .push(Given::Cell(encode(features, instance, spelling, &mut self.writer)?), spelling)
                 }
                 (.., Content::Unused) => Ok(()),
+                _ if signature.defaults[at].is_some()
+                    && own.is_none_or(|given| is_gap(given, input.dtype)) =>
+                {
+                    may_lack_one = true;
+                    column.push_default(signature.defaults[at].as_ref().and_then(InputDefault::constant));
+                    Ok(())
+                }
                 (_, Some(given), _) => push(column, given),
                 (Instance::Members(_), None, _) if trained.is_some_and(OwnInput::is_optional) => {
-                    let slips = self.slips.get_or_insert_with(|| {
-                        Slips::new(
-                            names.clone().map(String::as_str),
-                            reading.carried.iter().map(String::as_str),
-                        )
-                    });
-                    if let Some(slip) = slips.find(&instance.names()) {
-                        return Err((Some(slip.field.clone()), slip.error()));
-                    }
+                    may_lack_one = true;
                     // Other letter case is no slip, and must not pass for an absent field.
                     let mut keys = instance.names().into_iter();
                     let alike = keys.find(|key| key.eq_ignore_ascii_case(&input.name));
@@ -345,30 +381,49 @@ impl Rows {
             };
             pushed.map_err(|cause| (Some(input.name.clone()), cause))?;
         }
+        if may_lack_one { self.refuse_slips(signature, reading, instance) } else { Ok(()) }
+    }
+
+    fn refuse_slips(
+        &mut self,
+        signature: &Signature,
+        reading: &Reading,
+        instance: Instance,
+    ) -> Result<(), Fault> {
+        let has_other_keys = match instance {
+            Instance::Members(members) => {
+                members.len() > read_names(signature).filter(|name| members.contains_key(*name)).count()
+            }
+            Instance::Cells(..) => !self.is_header_sound,
+            Instance::Bare(_) => false,
+        };
+        if !has_other_keys {
+            return Ok(());
+        }
+        let names = self.names.get_or_insert_with(|| Names::new(signature, &reading.carried));
+        let is_read = |name: &str| {
+            instance.get(name).is_some()
+                || signature.is_own && signature.info.inputs.iter().any(|input| input.name == name)
+        };
+        if let Some(slip) = names.find(&instance.names(), is_read) {
+            return Err((Some(slip.field.clone()), slip.error()));
+        }
+        self.is_header_sound = true;
         Ok(())
     }
 }
 
-/// A warning for each feature that a table lacks, or that an instance seems to misspell.
+/// Whether a value stands for none. An empty text is a value.
+fn is_gap(given: Given, dtype: DataType) -> bool {
+    given.is_absent(dtype) && !(dtype == DataType::String && matches!(given, Given::Cell(_)))
+}
+
+/// A warning for each feature that a table lacks.
 fn unread(features: &[ExampleFeature], instance: Instance) -> Vec<String> {
-    let others = instance
-        .names()
-        .into_iter()
-        .filter(|name| features.iter().all(|feature| feature.name != *name))
-        .collect_vec();
-    let warning = |feature: &ExampleFeature| match nearest(&feature.name, others.iter().copied()) {
-        Some(near) => Some(format!(
-            "the input has {}, but no {}, which counts as missing",
-            quoted(near),
-            quoted(&feature.name)
-        )),
-        None => matches!(instance, Instance::Cells(..))
-            .then(|| format!("the input has no {}, which counts as missing", quoted(&feature.name))),
-    };
-    features
-        .iter()
-        .filter(|feature| !feature.is_required && instance.get(&feature.name).is_none())
-        .filter_map(warning)
+    let lacking =
+        features.iter().filter(|feature| !feature.is_required && instance.get(&feature.name).is_none());
+    lacking
+        .map(|feature| format!("the input has no {}, which counts as missing", quoted(&feature.name)))
         .collect()
 }
 
@@ -454,7 +509,8 @@ fn line_cells(
     let Some((_, Content::CsvLines { delimiter, cells })) = parser(signature) else { return Ok(None) };
     let mut places =
         (0..header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)).collect_vec();
-    for name in reading.carried.iter().map(String::as_str).chain(needed(signature)) {
+    for name in reading.carried.iter().map(String::as_str).chain(needed(signature)).chain(optional(signature))
+    {
         if places.len() > cells.len() {
             places.retain(|&at| !header[at].eq_ignore_ascii_case(name));
         }

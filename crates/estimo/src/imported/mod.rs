@@ -2,17 +2,25 @@
 
 mod answers;
 mod batches;
+mod columns;
+mod files;
 mod instances;
+mod mixing;
 mod own_values;
 mod sample;
 mod scores;
+mod slips;
 mod values;
 
+use std::borrow::Borrow;
 use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use answers::write_elements;
-use estimo_data::{Chunk, Rejects, Spelling};
+use batches::{Results, Runner};
+use estimo_data::{Chunk, Chunks, Input, Rejects};
 use estimo_error::Result;
 use estimo_graph::{Signature, Tensor, Workspace};
 use estimo_kernels::Isa;
@@ -23,12 +31,16 @@ pub use sample::sample;
 use serde_json::Value;
 pub use values::{Elements, Given};
 
-use crate::predict::{self, Answered, key_clash};
+use crate::predict::{self, Answered, key_clash, overflow};
 use crate::{Context, Instances, Predicted};
 
 pub struct Imported {
     signature: Signature,
     isa: Isa,
+    /// Whether it is the graph of one of estimo's canned models.
+    is_canned: bool,
+    /// The requests in a row whose answers were found not to depend on their batches.
+    passed_checks: AtomicUsize,
     /// Each thread takes one while it works.
     idle: Mutex<Vec<Workspace>>,
     warned: Mutex<HashSet<String>>,
@@ -40,7 +52,19 @@ impl Imported {
     }
 
     pub fn new(signature: Signature, isa: Isa) -> Self {
-        Self { signature, isa, idle: Mutex::default(), warned: Mutex::default() }
+        Self {
+            signature,
+            isa,
+            is_canned: false,
+            passed_checks: AtomicUsize::new(0),
+            idle: Mutex::default(),
+            warned: Mutex::default(),
+        }
+    }
+
+    /// For the graph of a canned model's export, which refuses a row that it overflows on.
+    pub fn of_canned(signature: Signature, isa: Isa) -> Self {
+        Self { is_canned: true, ..Self::new(signature, isa) }
     }
 
     /// Those that have not been given before.
@@ -50,28 +74,74 @@ impl Imported {
         warnings
     }
 
-    /// Messages number the instances from `first`.
+    /// Runs rows that are a batch to the framework, and rejects those that have no answer. Unless `skips`, it stops
+    /// at the first.
+    fn run(
+        &self,
+        rows: &mut Rows,
+        skips: bool,
+        may_go_on: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<Result<Results>> {
+        let mut runner = Runner::new(self, &rows.columns);
+        let results = runner.run_in_batches(&rows.usable(skips), skips, may_go_on)?;
+        let results = if skips || results.failures.is_empty() { runner.uncut(results) } else { Ok(results) };
+        rows.warnings.append(&mut runner.warnings);
+        drop(runner);
+        Some(results.inspect(|results| self.reject_failures(rows, results, 0)))
+    }
+
+    fn answer(
+        &self,
+        mut rows: Rows,
+        reading: &Reading,
+        may_go_on: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<Answered> {
+        let mut answered = Answered::default();
+        match self.run(&mut rows, reading.skips, may_go_on)? {
+            Ok(results) => answered = self.write(&rows, &results, 0, reading, may_go_on)?,
+            Err(cause) => answered.faults.first = Some(cause),
+        }
+        answered.warnings = self.fresh(rows.warnings);
+        Some(answered)
+    }
+
+    /// For all the instances of a request, which messages number from `first`.
     pub fn answer_values(&self, instances: &[Value], first: u64) -> Answered {
-        let reading =
-            Reading { spelling: Spelling::default(), carried: Vec::new(), lines: None, skips: false };
-        let rejects =
-            Rejects::new("the request".into(), "instance", (first..).take(instances.len()).collect());
-        self.answer(Rows::of_values(&self.signature, &reading, instances.iter().map(Ok), rejects), &reading)
+        self.answer_values_within(
+            instances.iter().map(Ok),
+            first..first + instances.len() as u64,
+            &mut |_| true,
+        )
+        .unwrap_or_default()
+    }
+
+    /// As [`Self::answer_values`]. `may_go_on` is told now and then the bytes that the answers take at the least,
+    /// and the result is `None` once it says no.
+    pub fn answer_values_within(
+        &self,
+        instances: impl Iterator<Item = Result<impl Borrow<Value>>>,
+        numbers: Range<u64>,
+        may_go_on: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<Answered> {
+        let reading = Reading::of_request();
+        let rejects = Rejects::new("the request".into(), "instance", numbers.collect());
+        self.answer(Rows::of_values(&self.signature, &reading, instances, rejects), &reading, may_go_on)
     }
 
     /// Takes and gives whole tensors, in the signature's order.
     pub fn run_tensors(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut workspace = idle().pop().unwrap_or_default();
-        let output = self.signature.run(inputs, &mut workspace);
-        idle().push(workspace);
-        Ok(output?.tensors)
+        let outputs = Runner::new(self, &[]).run_tensors(inputs)?;
+        if outputs.iter().enumerate().any(|(at, output)| self.overflows(at, output, 0..output.count())) {
+            return Err(overflow());
+        }
+        Ok(outputs)
     }
 
-    /// For a chunk of JSON instances.
+    /// For a chunk of JSON instances of a canned model's graph, which keeps its rows apart.
     pub fn answer_json(&self, chunk: Chunk, settings: &InputSpec, keys: &[String]) -> Result<Answered> {
         let reading = Reading::new(settings, keys.to_vec());
-        Ok(self.answer(Rows::of_chunk(&self.signature, &reading, chunk, self.isa)?, &reading))
+        let rows = Rows::of_chunk(&self.signature, &reading, chunk, self.isa)?;
+        Ok(self.answer(rows, &reading, &mut |_| true).unwrap_or_default())
     }
 
     pub fn answer_files(
@@ -81,7 +151,7 @@ impl Imported {
         instances: &Instances,
         write: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Predicted> {
-        let (info, model) = (&self.signature.info, Arc::clone(self));
+        let info = &self.signature.info;
         let mut keys: Vec<String> = itertools::Itertools::unique(instances.keys.iter()).cloned().collect();
         // One that the model passes through itself is in the answers already.
         let is_output = |key: &String| info.outputs.iter().any(|output| output.name == *key);
@@ -92,11 +162,15 @@ impl Imported {
         let mut reading = Reading::new(&settings, keys);
         let input =
             reading.plan(context, &self.signature, &settings, instances.format, instances.is_headerless)?;
-        let answer = move |_, chunk| {
-            Ok(model.answer(Rows::of_chunk(&model.signature, &reading, chunk, model.isa)?, &reading))
-        };
+        let files = context.storage.expand(&instances.files)?;
+        let chunks = Chunks::new(Input { table: instances.table.clone(), ..input }, files.clone());
+        let pool = context.pool()?;
+        let answers =
+            files::answers(Arc::clone(self), reading, chunks, instances.share, &pool)?.map(|answered| {
+                answered.map(|answered| Answered { warnings: self.fresh(answered.warnings), ..answered })
+            });
         let (predicted, faults) =
-            predict::answer_files(context, (input, settings.skip_limit), instances, answer, write)?;
+            predict::write_answers(context, settings.skip_limit, instances, &files, answers, write)?;
         faults.warn_of_bad_rows(context, "the input");
         Ok(predicted)
     }

@@ -5,7 +5,7 @@ use estimo_error::Result;
 use estimo_graph::{DataType, Signature, TensorSpec};
 use serde_json::Value;
 
-use super::batches::{Column, instance_shape};
+use super::columns::{Column, instance_shape};
 use super::values::Given;
 
 /// One input of such a graph.

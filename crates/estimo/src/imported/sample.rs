@@ -4,7 +4,7 @@ use estimo_graph::{Content, DataType, Signature, Tensor};
 use serde_json::{Map, Value, json};
 
 use super::answers::write_elements;
-use super::batches::instance_shape;
+use super::columns::instance_shape;
 use super::own_values::OwnInput;
 use super::values::SEPARATOR;
 use crate::FieldInfo;
@@ -47,7 +47,8 @@ pub fn sample(signature: &Signature) -> (Vec<FieldInfo>, Value) {
         match content {
             Content::Unused => add(&input.name, input.dtype, &sizes, scalar(input.dtype, None), true),
             Content::Values(known) => {
-                let is_optional = OwnInput::of(signature, at).is_some_and(OwnInput::is_optional);
+                let is_optional = OwnInput::of(signature, at).is_some_and(OwnInput::is_optional)
+                    || signature.defaults[at].is_some();
                 add(&input.name, input.dtype, &sizes, scalar(input.dtype, known.as_ref()), is_optional)
             }
             Content::CsvLines { delimiter, cells } => {

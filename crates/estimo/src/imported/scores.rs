@@ -193,7 +193,8 @@ impl Imported {
             (reading.plan(context, &self.signature, &settings, Format::Detect, false)?, Arc::clone(self));
         let run = move |chunk: Result<Chunk>| -> Result<_> {
             let mut rows = Rows::of_chunk(&model.signature, &reading, chunk?, model.isa)?;
-            Ok((model.run(&mut rows, reading.skips), rows))
+            let results = model.run(&mut rows, reading.skips, &mut |_| true).transpose()?;
+            Ok((results.unwrap_or_default(), rows))
         };
         let (mut scorer, mut faults) = (None, Faults::default());
         for ran in pool.pipeline(
@@ -204,7 +205,10 @@ impl Imported {
             let (results, Rows { carried, mut rejects, warnings, spelling, .. }) = ran?;
             self.fresh(warnings).iter().for_each(|warning| context.warn(warning));
             for (row, carried) in carried.iter().enumerate() {
-                let Some(values) = self.numbers(&results, row, output) else { continue };
+                let Some(values) = self.numbers(&results, row, output).filter(|_| !rejects.contains(row))
+                else {
+                    continue;
+                };
                 let scorer = match &mut scorer {
                     Some(scorer) => scorer,
                     None => scorer.insert(Scorer::new(

@@ -1,10 +1,12 @@
 //! From a JSON value or a cell to elements of the type that a model takes.
 
+use std::ops::Range;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use estimo_data::{Spelling, is_missing};
 use estimo_error::{Error, Result, quoted};
-use estimo_graph::{DataType, Element, Shape, Tensor, Text};
+use estimo_graph::{Data, DataType, Element, Shape, Tensor, Text};
 use serde_json::Value;
 
 /// What parts the values of a cell that has several.
@@ -46,6 +48,14 @@ pub struct Elements {
     pub integers: Vec<i64>,
 }
 
+/// Some elements, in a form that can be compared and hashed.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Identity<'a> {
+    Texts(&'a [Text]),
+    FloatBits(Vec<u64>),
+    Integers(&'a [i64]),
+}
+
 fn is_float(dtype: DataType) -> bool {
     matches!(dtype, DataType::Float | DataType::Double | DataType::Half | DataType::Bfloat16)
 }
@@ -68,6 +78,48 @@ impl Elements {
 
     pub(crate) fn len(&self) -> usize {
         self.texts.len() + self.floats.len() + self.integers.len()
+    }
+
+    /// About the memory that they take.
+    pub(super) fn bytes(&self) -> usize {
+        let texts: usize = self.texts.iter().map(|text| size_of::<Text>() + text.len()).sum();
+        texts + size_of_val(&self.floats[..]) + size_of_val(&self.integers[..])
+    }
+
+    pub(super) fn identity(&self, places: Range<usize>) -> Identity<'_> {
+        match self.dtype {
+            DataType::String => Identity::Texts(&self.texts[places]),
+            dtype if is_float(dtype) => {
+                Identity::FloatBits(self.floats[places].iter().map(|value| value.to_bits()).collect())
+            }
+            _ => Identity::Integers(&self.integers[places]),
+        }
+    }
+
+    /// `other` has the same type.
+    pub(super) fn push_from(&mut self, other: &Self, places: Range<usize>) {
+        match self.dtype {
+            DataType::String => self.texts.extend_from_slice(&other.texts[places]),
+            dtype if is_float(dtype) => self.floats.extend_from_slice(&other.floats[places]),
+            _ => self.integers.extend_from_slice(&other.integers[places]),
+        }
+    }
+
+    /// `tensor` has the same type.
+    pub(super) fn push_tensor(&mut self, tensor: &Tensor) {
+        match tensor.data() {
+            Data::F32(values) => self.floats.extend(values.iter().map(|&value| f64::from(value))),
+            Data::F64(values) => self.floats.extend_from_slice(values),
+            Data::Int(values) => self.integers.extend_from_slice(values),
+            Data::Bool(values) => self.integers.extend(values.iter().map(|&value| i64::from(value))),
+            Data::Text(values) => self.texts.extend_from_slice(values),
+            Data::Object(_) => self.integers.resize(self.integers.len() + tensor.count(), 0),
+        }
+    }
+
+    /// The bits of a `uint64` that may be too large for an `i64`.
+    fn as_unsigned(&self, number: impl FnOnce() -> Option<u64>) -> Option<i64> {
+        if self.dtype == DataType::Uint64 { number().map(u64::cast_signed) } else { None }
     }
 
     fn wrong(&self, found: impl AsRef<[u8]>) -> Error {
@@ -96,11 +148,14 @@ impl Elements {
                 return Err(Error::data("the number is missing, and the model has no default for it"));
             }
             dtype if is_float(dtype) => self.floats.push(spelling.double(cell)?),
-            dtype => self.integers.push(
-                Some(spelling.integer(cell)?)
-                    .filter(|&integer| fits(integer, dtype))
-                    .ok_or_else(|| self.wrong(cell))?,
-            ),
+            dtype => {
+                let integer = match self.as_unsigned(|| str::from_utf8(cell.trim_ascii()).ok()?.parse().ok())
+                {
+                    Some(bits) => Some(bits),
+                    None => Some(spelling.integer(cell)?).filter(|&integer| fits(integer, dtype)),
+                };
+                self.integers.push(integer.ok_or_else(|| self.wrong(cell))?);
+            }
         }
         Ok(())
     }
@@ -143,8 +198,9 @@ impl Elements {
                     .filter(|number| number.fract() == 0.0 && number.abs() < 9e15)
                     .map(|number| number as i64);
                 let integer = value.as_i64().or(whole).or(value.as_bool().map(i64::from));
+                let integer = integer.filter(|&integer| fits(integer, dtype));
                 self.integers
-                    .push(integer.filter(|&integer| fits(integer, dtype)).ok_or_else(|| wrong(self))?);
+                    .push(integer.or(self.as_unsigned(|| value.as_u64())).ok_or_else(|| wrong(self))?);
             }
         }
         Ok(Shape::new())

@@ -1,8 +1,11 @@
 //! How large a signature's answers are, so that a server can refuse one before it takes the memory.
 
 use estimo_data::CHUNK_ROWS;
+use estimo_error::{Error, Result};
+use serde_json::Value;
 
 use super::Entry;
+use crate::predict::plain_json;
 
 /// The least that a number takes, in a tensor or as `0.0,`.
 const ELEMENT_BYTES: usize = 4;
@@ -30,5 +33,38 @@ impl Entry {
     /// The instances to give to one call of [`Self::answer`].
     pub fn rows_at_once(&self) -> usize {
         (BYTES_AT_ONCE / self.least_answer_bytes().max(1)).clamp(1, CHUNK_ROWS)
+    }
+
+    /// Whether a request must not be cut by [`Self::rows_at_once`]. A graph may mix its rows, so it cuts its own.
+    pub fn takes_whole_requests(&self) -> bool {
+        self.graph.is_some()
+    }
+
+    /// As [`Self::answer`], for a large request if [`Self::takes_whole_requests`]. `may_go_on` is told now and then
+    /// the bytes that the answers take at the least, and the result is `None` once it says no.
+    pub fn answer_whole(
+        &self,
+        instances: &[&[u8]],
+        may_go_on: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<Result<Vec<u8>>> {
+        let parse = |text: &&[u8]| {
+            serde_json::from_slice::<Value>(text)
+                .or_else(|_| serde_json::from_slice(&plain_json(text)))
+                .map_err(|cause| Error::data(cause.to_string()))
+        };
+        // Parsed JSON is many times the size of its text, so only some is held at a time.
+        let values = instances.chunks(CHUNK_ROWS).flat_map(|some| {
+            let Ok(values) = some.iter().map(parse).collect::<Result<Vec<Value>>>() else {
+                return some.iter().map(parse).collect::<Vec<_>>();
+            };
+            self.tally.count_instances(&values, self.vocabularies());
+            values.into_iter().map(Ok).collect()
+        });
+        let answered =
+            self.graph.as_ref()?.answer_values_within(values, 1..1 + instances.len() as u64, may_go_on)?;
+        for warning in &answered.warnings {
+            self.context.warn(warning);
+        }
+        Some(answered.faults.first.map_or(Ok(answered.lines), Err))
     }
 }
