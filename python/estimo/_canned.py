@@ -9,10 +9,11 @@ from typing import Any, Optional, Union
 
 import numpy as np
 
+from . import _native
 from ._arguments import whole, whole_or_none
 from ._config import RunConfig, WarmStartSettings
 from ._estimator import Estimator, describe_if_trained
-from ._inputs import Rows
+from ._inputs import Rows, as_pairs
 from ._tables import Kind
 from .feature_column import ColumnSet, FeatureColumn
 from .losses import Reduction
@@ -51,6 +52,11 @@ def _setting(key: str, value: Any) -> Any:
     if key in ("n_classes", "label_dimension"):
         return whole_or_none(key, value)
     return value
+
+
+def _is_resolved_later(key: str, value: Any) -> bool:
+    """Whether training replaces a column's setting by what it finds: the words of a file, or a mean."""
+    return key == "file" or key == "normalize" and value is True
 
 
 def _reduction(given: str, has_weights: bool) -> str:
@@ -105,6 +111,23 @@ class Canned(Estimator):
         is_column = isinstance(self._weights, FeatureColumn)
         names["weight_column"] = columns.add(self._weights) if is_column else self._weights
         return columns, names
+
+    def _load(self, path: str) -> _native.Predictor:
+        """Refuses a folder whose model would answer otherwise than the one that the arguments describe."""
+        if self._is_stated():
+            columns, names = self._all_columns({})
+            del names["weight_column"]
+            stated = {f"model.{key}": value for key, value in (self._model | names).items() if "optimizer" not in key}
+            stated["label.vocabulary"] = None if self._vocabulary is None else list(self._vocabulary)
+            # A dotted key cannot name a column that has a dot in its own name.
+            if not any("." in name for name in columns.definitions):
+                for name, definition in columns.definitions.items():
+                    given = {key: value for key, value in definition.items() if not _is_resolved_later(key, value)}
+                    stated |= {f"columns.{name}.{key}": value for key, value in given.items()}
+                _native.check_settings(
+                    path, as_pairs({key: value for key, value in stated.items() if value is not None})
+                )
+        return super()._load(path)
 
     def _eval_settings(self) -> dict[str, Any]:
         if not self._is_stated():

@@ -103,6 +103,9 @@ class Estimator:
     def _path(self, checkpoint_path: str | os.PathLike[str] | None) -> str:
         return os.fsdecode(checkpoint_path or self.model_dir)
 
+    def _load(self, path: str) -> _native.Predictor:
+        return _native.Predictor(path, None, Progress())
+
     def _run(
         self,
         rows: Rows,
@@ -188,7 +191,7 @@ class Estimator:
         refuse_hooks(hooks)
         folder = self.eval_dir(name)
         path = self._path(checkpoint_path)
-        model = _native.Predictor(path, None, Progress())
+        model = self._load(path)
         about = json.loads(_native.inspect(path))
         rows = self._rows(input_fn, options, ModeKeys.EVAL, self._label or about["label"])
         label = other_label(rows.label, about)
@@ -217,7 +220,7 @@ class Estimator:
         """Yields a dict of arrays for each row. `keys` are fields to copy into it."""
         refuse_hooks(hooks)
         path = self._path(checkpoint_path)
-        model = _native.Predictor(path, None, Progress())
+        model = self._load(path)
         rows = self._rows(input_fn, options, ModeKeys.PREDICT)
         if self._tracer:
             model = model.changed([], self._tracer.for_rows(rows, ModeKeys.PREDICT, _native.stored_graphs(path)))
@@ -249,7 +252,7 @@ class Estimator:
     ) -> str:
         """Adds a SavedModel to the base, and returns its folder. `keys` pass from an instance to its answer."""
         path = self._path(checkpoint_path)
-        model = _native.Predictor(path, None, Progress())
+        model = self._load(path)
         given = ServingInput(serving_input_receiver_fn, names_in(keys))
         traced = self._tracer.for_export(given.features, _native.stored_graphs(path)) if self._tracer else None
         model = model.changed(as_pairs({f"eval.{key}": value for key, value in given.settings.items()}), traced)

@@ -166,6 +166,20 @@ def test_what_cannot_be_honoured_is_refused_by_name(tmp_path, cause):
         REFUSED[cause](tmp_path)
 
 
+def test_a_folder_does_not_answer_for_another_model(tmp_path):
+    def model(default=0, units=2, words=("cook", "pilot"), **options):
+        job = fc.indicator_column(fc.categorical_column_with_vocabulary_list("job", words))
+        columns = [fc.numeric_column("age", default_value=default, normalize=True), job]
+        return estimo.DNNClassifier([units], columns, tmp_path, **options)
+
+    expected = model().train(ROWS, steps=1).evaluate(ROWS)
+    assert model(optimizer="Adam", dropout=0.5).evaluate(ROWS) == expected
+    changes = {"default": {"default": 1}, "hidden_units": {"units": 3}, "values": {"words": ["pilot", "cook"]}}
+    for key, change in changes.items():
+        with pytest.raises(ValueError, match=f"another model: .*{key}"):
+            model(**change).predict(ROWS)
+
+
 def test_no_activation_is_a_linear_one(tmp_path):
     rows = {"signal": [-2.0, 0.0, 2.0], "noise": [0.0] * 3}
     model = estimo.DNNRegressor([8], SIGNALS, tmp_path, activation_fn=None).train((rows, [4, 0, 4]), steps=5)

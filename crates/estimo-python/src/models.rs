@@ -107,6 +107,11 @@ pub fn stored_graphs(py: Python, model: PathBuf) -> PyResult<Option<Traced>> {
 }
 
 #[pyfunction]
+pub fn check_settings(py: Python, model: PathBuf, settings: Vec<(String, String)>) -> PyResult<()> {
+    py.detach(|| estimator::check_settings(&Context::default(), &model, &settings)).map_err(exception)
+}
+
+#[pyfunction]
 pub fn log_evaluation(py: Python, folder: PathBuf, step: u64, metrics: Vec<(String, f64)>) -> PyResult<()> {
     py.detach(|| estimator::log_evaluation(&Context::default(), &folder, step, &metrics)).map_err(exception)
 }

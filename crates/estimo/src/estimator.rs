@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use estimo_data::{Chunks, Input, Schema, Table};
-use estimo_error::Result;
+use estimo_error::{Error, Result};
 use estimo_formats::events::EventLog;
 use estimo_kernels::Isa;
 use estimo_model::custom::Traced;
-use estimo_model::spec::Family;
+use estimo_model::spec::{Change, Family};
 
 use crate::locate::{Located, locate};
 use crate::{Context, Spec, rows};
@@ -26,6 +26,27 @@ pub fn stored_graphs(context: &Context, model: &Path) -> Result<Option<Traced>> 
         return Ok(None);
     }
     folder.graphs().map(Some)
+}
+
+/// Refuses settings, by dotted key and in YAML, that describe another model than the canned one in a job folder.
+pub fn check_settings(context: &Context, model: &Path, settings: &[(String, String)]) -> Result<()> {
+    let Located::Job(folder, _) = locate(&context.storage, model)? else { return Ok(()) };
+    let Some(mut draft) = folder.draft()?.filter(|draft| draft.family() == Family::Canned) else {
+        return Ok(());
+    };
+    let stored = draft.check(&context.storage)?;
+    for (key, value) in settings {
+        draft.set(key, value)?;
+    }
+    let holds_another = format!("{} holds another model", folder.path.display());
+    let stated = draft.check(&context.storage).map_err(|cause| cause.at(&holds_another))?;
+    match stated.first_change(&stored) {
+        None => Ok(()),
+        Some(Change { key, before, now }) => {
+            Err(Error::model(format!("{holds_another}: `{key}` was {before} and is now {now}"))
+                .with_hint("to use the folder's model as it is, give only `model_dir`"))
+        }
+    }
 }
 
 /// A field's text in the first rows of some files or of a table. Only the `input` section of `settings` counts.
