@@ -144,7 +144,7 @@ def test_storage(start_platform, tmp_path, is_mapped):
     assert "WARNING" not in platform.gcloud("storage", "cp", "-r", "gs://other/copy/*", "down")
     assert {name: (tmp_path / "down" / name).read_bytes() for name in files} == files
     guarded = ["storage", "cp", "--if-generation-match=0", "up/empty", "gs://b/up/a b/c/large"]
-    assert "412" in platform.gcloud(*guarded, fails=True)
+    assert "FAILED_PRECONDITION" in platform.gcloud(*guarded, fails=True)
     platform.gcloud("storage", "rm", "-r", "gs://b/up/a b")
     platform.gcloud("storage", "rm", "gs://b/up/empty")
     assert "matched no objects" in platform.gcloud("storage", "ls", "gs://b/up", fails=True)
