@@ -69,7 +69,7 @@ fn names_key(context: &Context, file: &Path) -> Result<bool> {
             return Ok(names.iter().any(|name| folded_name(name) == KEY));
         }
         if chunk.lines().0.iter().any(|line| member.find(line).is_some())
-            && chunk.fields().iter().any(|(name, _)| name == KEY)
+            && chunk.fields().iter().any(|field| field.name == KEY)
         {
             return Ok(true);
         }
