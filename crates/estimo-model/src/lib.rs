@@ -18,3 +18,4 @@ pub mod skew;
 pub mod spec;
 pub mod translator;
 pub mod warm_start;
+pub mod word_type;

@@ -29,6 +29,8 @@ pub struct Metrics {
     task: Task,
     sums_loss: bool,
     batch_size: usize,
+    /// The mean of what the labels and the logits are counted from.
+    origin: f64,
     examples: u64,
     weight: f64,
     loss: f64,
@@ -51,6 +53,7 @@ impl Metrics {
             task,
             sums_loss,
             batch_size,
+            origin: 0.0,
             examples: 0,
             weight: 0.0,
             loss: 0.0,
@@ -64,6 +67,12 @@ impl Metrics {
             ranking: Ranking::default(),
             slopes: vec![0.0; task.units()],
         }
+    }
+
+    /// For labels and logits that are counted from these values.
+    #[must_use]
+    pub fn counted_from(self, origin: &[f64]) -> Self {
+        Self { origin: origin.iter().sum::<f64>() / origin.len().max(1) as f64, ..self }
     }
 
     pub fn examples(&self) -> u64 {
@@ -117,7 +126,10 @@ impl Metrics {
             all.push(("accuracy", mean(self.correct)));
         }
         if !matches!(self.task, Task::Classes(_)) {
-            all.extend([("label/mean", mean(self.label)), ("prediction/mean", mean(self.prediction))]);
+            all.extend(
+                [("label/mean", self.label), ("prediction/mean", self.prediction)]
+                    .map(|(name, sum)| (name, Some(self.origin + sum / self.weight))),
+            );
         }
         if self.task == Task::Binary {
             let (roc, precision_recall) = std::mem::take(&mut self.ranking).areas()?;

@@ -9,13 +9,15 @@ pub const NAMES: [&str; 7] =
 
 pub struct Outputs {
     task: Task,
+    /// What a regressor's logits are counted from, if not from zero.
+    origin: Option<Vec<f64>>,
     /// For each class, the text of the members that depend on it alone.
     classes: Vec<String>,
     all_classes: String,
 }
 
 /// The shortest text that reads back as the same float.
-fn write_floats(out: &mut Vec<u8>, key: &str, values: &[f32]) {
+fn write_floats(out: &mut Vec<u8>, key: &str, values: &[impl serde::Serialize]) {
     out.extend(key.as_bytes());
     // A vector takes every write.
     let _ = serde_json::to_writer(out, values);
@@ -29,6 +31,7 @@ impl Outputs {
         let ids: Vec<usize> = (0..names.len()).collect();
         Self {
             task: spec.model.task,
+            origin: spec.label.origin().map(<[f64]>::to_vec),
             classes: names.iter().enumerate().map(own).collect(),
             all_classes: format!(",\"all_class_ids\":{},\"all_classes\":{}", json!(ids), json!(names)),
         }
@@ -54,6 +57,10 @@ impl Outputs {
 
     /// Writes the members of one example's object, without its braces.
     pub fn write(&self, logits: &[f32], scratch: &mut Vec<f32>, out: &mut Vec<u8>) {
+        if let Some(origin) = &self.origin {
+            let values = logits.iter().zip(origin).map(|(&logit, origin)| f64::from(logit) + origin);
+            return write_floats(out, "\"predictions\":", &values.collect::<Vec<_>>());
+        }
         scratch.clear();
         match self.task {
             Task::Regression(_) => return write_floats(out, "\"predictions\":", logits),

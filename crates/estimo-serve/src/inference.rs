@@ -39,7 +39,7 @@ pub enum Method {
 }
 
 /// For each example: its classes with their scores, or its one value with no label.
-pub type Scores = Vec<Vec<(String, f32)>>;
+pub type Scores = Vec<Vec<(String, f64)>>;
 
 pub fn write_list<T: AsRef<[u8]>>(out: &mut Vec<u8>, items: impl IntoIterator<Item = T>) {
     out.push(b'[');
@@ -281,11 +281,10 @@ impl Call<'_> {
     }
 }
 
-fn read_scores(method: Method, answer: &Map<String, Value>, signature: &str) -> Outcome<Vec<(String, f32)>> {
+fn read_scores(method: Method, answer: &Map<String, Value>, signature: &str) -> Outcome<Vec<(String, f64)>> {
     let first_of = |names: &[&str]| names.iter().find_map(|name| answer.get(*name)).map(flat);
     let alone = || answer.values().exactly_one().ok().map(flat);
-    let number =
-        |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(f64::NAN) as f32;
+    let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(f64::NAN);
     let lacking = |what: &str| {
         Fault::bad(format!(
             "the signature {} gives no {what}, but {}; use predict",

@@ -148,6 +148,8 @@ pub struct Sums {
     sums_loss: bool,
     batch_size: usize,
     limit: u64,
+    /// What a regressor's labels and logits are counted from. Empty if that is zero.
+    origin: Vec<f64>,
     all: metrics::Metrics,
     groups: BTreeMap<Vec<u8>, metrics::Metrics>,
 }
@@ -158,7 +160,7 @@ impl Sums {
             steps.map_or(u64::MAX, |steps| steps.saturating_mul(batch_size as u64)),
             metrics::Metrics::new(task, sums_loss, batch_size),
         );
-        Self { task, sums_loss, batch_size, limit, all, groups: BTreeMap::new() }
+        Self { task, sums_loss, batch_size, limit, origin: Vec::new(), all, groups: BTreeMap::new() }
     }
 
     pub fn examples(&self) -> u64 {
@@ -188,7 +190,13 @@ impl Sums {
 
     pub fn finish(self, global_step: u64, skipped_rows: u64) -> Result<Evaluation> {
         let named = |sums: metrics::Metrics| -> Result<_> {
-            Ok(Metrics(sums.finish()?.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()))
+            Ok(Metrics(
+                sums.counted_from(&self.origin)
+                    .finish()?
+                    .into_iter()
+                    .map(|(name, value)| (name.to_owned(), value))
+                    .collect(),
+            ))
         };
         let group = |(value, sums): (Vec<u8>, metrics::Metrics)| {
             Ok(Group {
@@ -238,6 +246,7 @@ impl Evaluator<'_> {
     ) -> Result<(Evaluation, Faults)> {
         let Self { context, pool, isa, spec, by, .. } = *self;
         let mut sums = Sums::new(spec.model.task, spec.model.sums_loss, spec.eval.batch_size, self.steps);
+        sums.origin = spec.label.origin().unwrap_or_default().to_vec();
         let (encoder, mut faults, mut logits) = (Arc::clone(self.encoder), Faults::default(), Vec::new());
         let watcher = self.watches.then(|| Watcher::new(spec, &encoder));
         let encode = move |(number, chunk): (usize, Result<Chunk>)| -> Result<_> {

@@ -87,7 +87,7 @@ pub struct TensorInfo {
 pub struct FieldInfo {
     /// Its name in a header or an instance.
     pub name: String,
-    /// `string`, `int64` or `float32`.
+    /// `string`, `int64`, `float32` or `float64`.
     pub dtype: String,
     /// What separates its values, if it has several.
     pub split: Option<String>,
@@ -323,6 +323,9 @@ fn tensors(bundle: &Bundle) -> Vec<VariableInfo> {
 
 fn describe(spec: &Spec) -> Inspection {
     let encoder = Encoder::new(spec, false);
+    let numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
+    let precise: Vec<&String> =
+        numbers.filter(|number| number.normalize.is_precise()).map(|number| &number.field).collect();
     let (mut inputs, mut example) = (Vec::<FieldInfo>::new(), Map::new());
     for field in &encoder.schema().fields {
         if let Some(known) = inputs.iter_mut().find(|known| known.name == field.name) {
@@ -331,6 +334,7 @@ fn describe(spec: &Spec) -> Inspection {
         }
         let dtype = match field.kind {
             _ if field.date_part.is_some() => "string",
+            Kind::Float if precise.contains(&&field.name) => "float64",
             Kind::Float => "float32",
             Kind::Integer => "int64",
             Kind::Text | Kind::Any | Kind::Key => "string",
@@ -370,9 +374,7 @@ fn example_value(spec: &Spec, field: &Field) -> Value {
     });
     let number = kinds().filter_map(ColumnKind::number).find(|number| number.field == field.name);
     let mean = number.and_then(|number| match &number.normalize {
-        Normalize::Known { mean, .. } => {
-            Some(f64::from(if number.log1p { mean[0].exp_m1() } else { mean[0] }))
-        }
+        Normalize::Known(scale) => Some(if number.log1p { scale.mean[0].exp_m1() } else { scale.mean[0] }),
         _ => None,
     });
     let value = match field.kind {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use estimo_data::{Batch, Chunks, Column, Field, MISSING_INTEGER, Values};
 use estimo_error::{Error, Result};
 use estimo_kernels::Isa;
-use estimo_model::encode::{Encoder, Explained, Sieve};
+use estimo_model::encode::{Encoder, Explained, Sieve, learn_word_types};
 use estimo_model::spec::{Draft, Family, Spec, Task, trimmed};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -65,6 +65,10 @@ fn read_number(value: f64) -> Value {
     if is_narrow { number(value as f32) } else { value.to_string().parse().unwrap_or_default() }
 }
 
+fn label_value(spec: &Spec, at: usize, value: f32) -> Value {
+    spec.label.origin().map_or_else(|| number(value), |origin| json!(origin[at] + f64::from(value)))
+}
+
 fn parsed(batch: &Batch, column: &Column, row: usize, trim: bool) -> Value {
     let value = |at: usize| match &column.values {
         Values::Text(spans) => {
@@ -111,7 +115,9 @@ fn learn(reading: Reading, spec: &mut Spec, files: Vec<PathBuf>) -> Result<estim
         };
         split = Some(holdout::split(reading, &all, &request)?);
     }
-    reading.learn(split.as_ref().map_or(&all, |split| &split.train), &schema, spec, None)?;
+    let train = split.as_ref().map_or(&all, |split| &split.train);
+    reading.learn_word_types(train, &schema, spec)?;
+    reading.learn(train, &schema, spec, None)?;
     Ok((*all.index).clone())
 }
 
@@ -124,11 +130,9 @@ pub fn preview(
     count: usize,
 ) -> Result<Preview> {
     let (mut spec, isa, storage) = (find_spec(context, model.as_ref())?, Isa::detect()?, &context.storage);
-    let own = storage.expand(if files.is_empty() || spec.unlearned().is_some() {
-        &spec.input.train_files
-    } else {
-        &[]
-    })?;
+    let has_other_rows = !files.is_empty() && !spec.input.train_files.is_empty();
+    let must_learn = spec.unlearned().is_some() || has_other_rows && !spec.untyped_fields().is_empty();
+    let own = storage.expand(if files.is_empty() || must_learn { &spec.input.train_files } else { &[] })?;
     let shown = if files.is_empty() { own.clone() } else { storage.expand(files)? };
     if shown.is_empty() {
         return Err(Error::spec("there are no rows to show").with_hint("give --input-files"));
@@ -137,9 +141,10 @@ pub fn preview(
         Reading { context, pool: &context.pool()?, isa, team: Team::Alone, own: &Cell::default() },
         if own.is_empty() { shown.clone() } else { own },
     );
-    let index = spec.unlearned().is_some().then(|| learn(reading, &mut spec, taught.clone())).transpose()?;
-    let view = |labelled: bool| -> Result<Vec<RowView>> {
-        let (encoder, mut views) = (Encoder::new(&spec, labelled), Vec::new());
+    let index = must_learn.then(|| learn(reading, &mut spec, taught.clone())).transpose()?;
+    let mut view = |labelled: bool| -> Result<Vec<RowView>> {
+        let mut encoder = Encoder::new(&spec, labelled);
+        let mut views = Vec::new();
         let mut streamed =
             Chunks::new(rows::input(context, &spec.input, encoder.schema().clone(), false), shown.clone());
         for number in 0.. {
@@ -150,9 +155,13 @@ pub fn preview(
                 None => streamed.next(),
             };
             let Some(chunk) = chunk else { break };
-            views.extend(
-                rows_of(&spec, &encoder, labelled, chunk?.parse(isa)).into_iter().take(count - views.len()),
-            );
+            let parsed = chunk?.parse(isa);
+            if number == 0 && !must_learn {
+                // The types of words alone are not worth a pass over the files.
+                learn_word_types(&mut spec, encoder.schema(), std::slice::from_ref(&parsed));
+                encoder = Encoder::new(&spec, labelled);
+            }
+            views.extend(rows_of(&spec, &encoder, labelled, parsed).into_iter().take(count - views.len()));
         }
         Ok(views)
     };
@@ -192,8 +201,8 @@ fn rows_of(
                 (Task::Binary | Task::Classes(_), &[class]) if class.fract() == 0.0 => {
                     json!(classes[class as usize])
                 }
-                (_, &[value]) => number(value),
-                (_, values) => values.iter().copied().map(number).collect(),
+                (_, &[value]) => label_value(spec, 0, value),
+                (_, values) => (0..).zip(values).map(|(at, &value)| label_value(spec, at, value)).collect(),
             };
         }
         next += 1;

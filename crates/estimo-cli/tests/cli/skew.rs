@@ -73,7 +73,9 @@ fn evaluate_and_predict_name_the_field_that_has_moved() {
 #[test]
 fn training_warns_of_one_id_in_two_spellings_and_of_an_empty_field() {
     let rows = rows(100, 1, |number, cells| {
-        (cells[0], cells[3]) = (String::new(), ["12", "12.0"][number % 2].into())
+        cells[0].clear();
+        // Among numbers alone, the two would be one.
+        cells[3] = ["12", "12.0", "d12"][number % 3].into();
     });
     let world = World::new(&[("spec.yaml", SPEC), ("train.csv", &rows)]);
     world.train("job", "").done().logs(&["`amount` is missing in all", "`device` has `12.0`"]);

@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 use super::numbers::NumberReader;
 use crate::folding::Folding;
 use crate::spec::{Category, ColumnKind, CrossKey, Vocabulary, trimmed};
+use crate::word_type::WordType;
 use estimo_kernels::hashing::{Buckets, concatenate, fingerprint, fingerprint_integer};
 
 /// The id of a word that is not in a vocabulary. Lookups drop it, but a cross takes it like any other.
@@ -46,19 +47,25 @@ pub struct CategoryReader {
     name: String,
     is_integer: bool,
     trim: bool,
+    word_type: WordType,
     folding: Folding,
 }
 
 impl CategoryReader {
     pub fn new(category: &Category, trim: bool, schema: &mut Schema) -> Self {
-        let Category { name, is_integer, split, date_part, folding } = category.clone();
+        let Category { name, is_integer, split, date_part, word_type, folding } = category.clone();
         let kind = if is_integer { Kind::Integer } else { Kind::Text };
         let field = schema.add(Field { split, date_part, ..Field::new(&name, kind) });
-        Self { field, name, is_integer, trim, folding }
+        Self { field, name, is_integer, trim, word_type: word_type.unwrap_or_default(), folding }
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether a cell stands for no word.
+    pub fn is_missing(&self, cell: &[u8]) -> bool {
+        self.word_type.apply(trimmed(cell), &mut String::new()).is_empty()
     }
 
     /// Maps each value. With `drops_missing`, a lone empty word or -1 is [`ABSENT`] instead.
@@ -84,12 +91,14 @@ impl CategoryReader {
             for (at, span) in spans.iter().enumerate() {
                 (filled[count], count) = (at as u32, count + usize::from(!drops | (span.end > span.start)));
             }
-            let mut scratch = String::new();
+            let mut plain = String::new();
+            let mut folded = String::new();
             for &at in &filled[..count] {
                 let text = spans[at as usize].of(&batch.text);
                 let text = if self.trim { trimmed(text) } else { text };
+                let text = self.word_type.apply(text, &mut plain);
                 if !(drops && text.is_empty()) {
-                    values[at as usize] = word(self.folding.apply(text, &mut scratch));
+                    values[at as usize] = word(self.folding.apply(text, &mut folded));
                 }
             }
             values

@@ -6,6 +6,7 @@ use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::categories::CategoryReader;
+use super::moments::Spread;
 use super::numbers::NumberReader;
 use super::targets::label_number;
 use crate::spec::{ColumnKind, MOST_WORDS, Normalize, Spec, Vocabulary};
@@ -26,32 +27,8 @@ enum Owner {
 /// What some rows showed. Tallies merged in one order give one result, whichever threads made them.
 #[derive(Default)]
 pub struct Tally {
-    /// For each column, and each value of its shape.
-    moments: Vec<Vec<Moments>>,
+    spreads: Vec<Spread>,
     counts: Vec<HashMap<Vec<u8>, u64>>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Moments {
-    count: f64,
-    mean: f64,
-    /// The sum of squared distances from the mean.
-    spread: f64,
-}
-
-impl Moments {
-    fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
-        let (count, sum) = values.clone().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
-        let mean = sum / f64::max(count, 1.0);
-        Self { count, mean, spread: values.map(|value| (value - mean).powi(2)).sum() }
-    }
-
-    fn merge(&mut self, more: &Moments) {
-        let (count, gap) = (self.count + more.count, more.mean - self.mean);
-        let share = more.count / count.max(1.0);
-        self.spread += more.spread + gap * gap * self.count * share;
-        (self.count, self.mean) = (count, self.mean + gap * share);
-    }
 }
 
 impl Learner {
@@ -80,17 +57,7 @@ impl Learner {
 
     /// `batch` must hold only rows that train.
     pub fn tally(&self, batch: &Batch, rejects: &mut Rejects) -> Tally {
-        let values: Vec<Vec<f32>> =
-            self.numbers.iter().map(|(_, reader)| reader.read(batch, rejects)).collect();
-        let moments = self.numbers.iter().zip(&values).map(|((_, reader), values)| {
-            let rows = values
-                .chunks_exact(reader.number.width)
-                .enumerate()
-                .filter(|(row, _)| !rejects.contains(*row));
-            (0..reader.number.width)
-                .map(|at| Moments::of(rows.clone().map(|(_, row)| row[at].into())))
-                .collect()
-        });
+        let spreads = self.numbers.iter().map(|(_, reader)| Spread::of(reader, batch, rejects)).collect();
         let counts = self.words.iter().map(|(_, reader)| {
             let counts = std::cell::RefCell::new(HashMap::<Vec<u8>, u64>::new());
             let count = |word: &[u8]| {
@@ -100,20 +67,17 @@ impl Learner {
             reader.map(batch, true, count, |integer, _| count(integer.to_string().as_bytes()));
             counts.into_inner()
         });
-        Tally { moments: moments.collect(), counts: counts.collect() }
+        Tally { spreads, counts: counts.collect() }
     }
 
     pub fn merge(&self, spec: &Spec, total: &mut Tally, more: Tally) -> Result<()> {
-        if total.moments.is_empty() && total.counts.is_empty() {
+        if total.spreads.is_empty() && total.counts.is_empty() {
             *total = more;
             return Ok(());
         }
-        total
-            .moments
-            .iter_mut()
-            .flatten()
-            .zip(more.moments.iter().flatten())
-            .for_each(|(all, more)| all.merge(more));
+        for (all, more) in total.spreads.iter_mut().zip(&more.spreads) {
+            all.merge(more);
+        }
         for ((counts, more), (column, _)) in total.counts.iter_mut().zip(more.counts).zip(&self.words) {
             more.into_iter().for_each(|(word, count)| *counts.entry(word).or_default() += count);
             if counts.len() > MOST_WORDS {
@@ -137,17 +101,10 @@ impl Learner {
         earlier: Option<&Spec>,
     ) -> Result<Vec<(String, f32)>> {
         let mut rare_shares = Vec::new();
-        for ((owner, _), moments) in self.numbers.iter().zip(total.moments) {
-            let std = |of: &Moments| {
-                let std = (of.spread / of.count.max(1.0)).sqrt();
-                // A constant stays at zero, and rounding noise is not blown up.
-                if std > 1e-9 * of.mean.abs() && (std as f32).is_normal() { std as f32 } else { 1.0 }
-            };
-            let mean = moments.iter().map(|of| of.mean as f32).collect();
-            let std = moments.iter().map(std).collect();
+        for ((owner, _), spread) in self.numbers.iter().zip(total.spreads) {
             match *owner {
-                Owner::Column(column) => spec.set_statistics(column, mean, std),
-                Owner::Label => spec.set_label_units(Normalize::Known { mean, std }),
+                Owner::Column(column) => spec.set_statistics(column, spread.scale()),
+                Owner::Label => spec.set_label_units(Normalize::Known(spread.scale())),
             }
         }
         let old_kinds: HashMap<&String, &ColumnKind> =

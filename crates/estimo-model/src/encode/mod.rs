@@ -2,9 +2,11 @@
 
 mod categories;
 mod learning;
+mod moments;
 mod numbers;
 mod sieve;
 mod targets;
+mod typing;
 
 use std::sync::Arc;
 
@@ -16,6 +18,7 @@ use numbers::NumberReader;
 pub use sieve::Sieve;
 use targets::Targets;
 pub use targets::{Classes, loose};
+pub use typing::learn_word_types;
 
 use crate::examples::{Entry, Examples, LABEL, NO_ID, RowLayout, Slot, WEIGHT};
 use crate::spec::{ColumnKind, Spec};

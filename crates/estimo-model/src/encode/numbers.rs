@@ -1,11 +1,12 @@
 //! From a numeric field to the values that a model takes.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use estimo_data::{Batch, Field, Kind, Rejects, Schema};
 use estimo_error::Error;
 
-use crate::spec::{Normalize, Number};
+use crate::spec::{Normalize, Number, Scale};
 
 /// Most counts are small, and a logarithm costs as much as parsing one.
 static SMALL_LOGS: LazyLock<[f32; 2048]> =
@@ -39,43 +40,69 @@ impl NumberReader {
         }
     }
 
+    /// `width` values for each row, as they were given. A missing one is NaN.
+    fn given<'a>(&self, batch: &'a Batch, rejects: &mut Rejects) -> Cow<'a, [f64]> {
+        let column = &batch.columns[self.field];
+        if column.offsets.is_none() {
+            return column.floats().into();
+        }
+        let width = self.number.width;
+        let mut values = vec![f64::NAN; batch.rows * width];
+        for (row, out) in values.chunks_exact_mut(width).enumerate() {
+            match &column.floats()[column.range(row)] {
+                [] => {}
+                [missing] if missing.is_nan() => {}
+                given if given.len() == width => out.copy_from_slice(given),
+                given => {
+                    let cause = format!("it has {} values, but its shape takes {width}", given.len());
+                    rejects.reject(row, Some(&self.number.field), Error::data(cause));
+                }
+            }
+        }
+        values.into()
+    }
+
+    fn reject_missing(&self, at: usize, rejects: &mut Rejects) {
+        rejects.reject(at / self.number.width, Some(&self.number.field), self.missing.clone());
+    }
+
+    /// As [`Self::read`], but in 64 bits and not yet normalized.
+    pub fn read_exactly(&self, batch: &Batch, rejects: &mut Rejects) -> Vec<f64> {
+        let Number { width, default, log1p, .. } = &self.number;
+        let mut values = self.given(batch, rejects).into_owned();
+        for (at, value) in values.iter_mut().enumerate() {
+            match default {
+                Some(default) if value.is_nan() => *value = default[at % width],
+                None if value.is_nan() => self.reject_missing(at, rejects),
+                _ => {}
+            }
+            if *log1p {
+                *value = value.max(0.0).ln_1p();
+            }
+        }
+        values
+    }
+
     /// `width` values for each row. Those of a rejected row mean nothing.
     pub fn read(&self, batch: &Batch, rejects: &mut Rejects) -> Vec<f32> {
-        let Number { field, width, default, log1p, normalize, .. } = &self.number;
-        let (column, width) = (&batch.columns[self.field], *width);
-        let mut values = match column.offsets {
-            None => column.floats().iter().map(|&value| value as f32).collect(),
-            Some(_) => {
-                let mut values = vec![f32::NAN; batch.rows * width];
-                for (row, out) in values.chunks_exact_mut(width).enumerate() {
-                    match &column.floats()[column.range(row)] {
-                        [] => {}
-                        [missing] if missing.is_nan() => {}
-                        given if given.len() == width => {
-                            for (out, &value) in out.iter_mut().zip(given) {
-                                *out = value as f32;
-                            }
-                        }
-                        given => {
-                            let cause = format!("it has {} values, but its shape takes {width}", given.len());
-                            rejects.reject(row, Some(field), Error::data(cause));
-                        }
-                    }
-                }
-                values
-            }
-        };
+        let Number { width, default, log1p, normalize, .. } = &self.number;
+        let width = *width;
+        if let Normalize::Known(Scale { mean, std, is_precise: true }) = normalize {
+            let values = self.read_exactly(batch, rejects).into_iter().zip(mean.iter().zip(std).cycle());
+            return values.map(|(value, (mean, std))| (value - mean) as f32 / std).collect();
+        }
+        let mut values: Vec<f32> = self.given(batch, rejects).iter().map(|&value| value as f32).collect();
         match default {
             Some(default) => each(&mut values, width, |value, at| {
                 f32::from_bits(std::hint::select_unpredictable(
                     value.is_nan(),
-                    default[at].to_bits(),
+                    (default[at] as f32).to_bits(),
                     value.to_bits(),
                 ))
             }),
             None => {
                 for (at, _) in values.iter().enumerate().filter(|(_, value)| value.is_nan()) {
-                    rejects.reject(at / width, Some(field), self.missing.clone());
+                    self.reject_missing(at, rejects);
                 }
             }
         }
@@ -88,8 +115,8 @@ impl NumberReader {
                     .map_or_else(|| count.ln_1p(), |&log| log)
             });
         }
-        if let Normalize::Known { mean, std } = normalize {
-            each(&mut values, width, |value, at| (value - mean[at]) / std[at]);
+        if let Normalize::Known(Scale { mean, std, .. }) = normalize {
+            each(&mut values, width, |value, at| (value - mean[at] as f32) / std[at]);
         }
         values
     }

@@ -5,7 +5,8 @@ use estimo_error::{Error, Result, listed, quoted};
 use hashbrown::HashMap;
 
 use super::numbers::NumberReader;
-use crate::spec::{ColumnKind, Label, Normalize, Number, Spec, Task, trimmed};
+use crate::spec::{ColumnKind, Label, Normalize, Number, Scale, Spec, Task, trimmed};
+use crate::word_type::WordType;
 
 pub struct Targets {
     label: LabelReader,
@@ -24,6 +25,8 @@ pub struct Classes {
     exact: HashMap<Vec<u8>, f32>,
     /// By [`loose`] spelling. `None` where that would not tell two classes apart.
     loosely: HashMap<String, Option<f32>>,
+    /// Likewise, by [`plain`] spelling.
+    plainly: HashMap<String, Option<f32>>,
 }
 
 /// One spelling for `TRUE`, `yes` and `1.0`, and for a word in any case.
@@ -37,15 +40,27 @@ pub fn loose(word: &[u8]) -> String {
         }
         _ => parse_integer(word.as_bytes())
             .ok()
-            .filter(|&whole| whole != -1)
+            .filter(|_| !estimo_data::is_missing(word.as_bytes()))
             .map_or(word, |whole| whole.to_string()),
     }
+}
+
+/// One spelling for `1.5` and `1.50`, and for a date and its midnight. A mark such as `None` may be a class.
+fn plain(word: &str) -> String {
+    let plain = WordType::Date.word(&WordType::Number.word(word));
+    if plain.is_empty() { word.to_owned() } else { plain }
 }
 
 impl Classes {
     pub fn new(label: &Label, count: usize) -> Self {
         let vocabulary = label.vocabulary.clone();
-        let mut classes = Self { count, vocabulary, exact: HashMap::new(), loosely: HashMap::new() };
+        let mut classes = Self {
+            count,
+            vocabulary,
+            exact: HashMap::new(),
+            loosely: HashMap::new(),
+            plainly: HashMap::new(),
+        };
         for (class, word) in label.class_names(count).iter().enumerate() {
             classes.add(word, class as f32);
         }
@@ -59,8 +74,11 @@ impl Classes {
 
     fn add(&mut self, word: &str, class: f32) {
         self.exact.insert(word.into(), class);
-        let known = self.loosely.entry(loose(word.as_bytes())).or_insert(Some(class));
-        *known = known.filter(|&known| known == class);
+        let spelling = loose(word.as_bytes());
+        for known in [self.plainly.entry(plain(&spelling)), self.loosely.entry(spelling)] {
+            let known = known.or_insert(Some(class));
+            *known = known.filter(|&known| known == class);
+        }
     }
 
     #[inline]
@@ -73,7 +91,9 @@ impl Classes {
 
     fn inexact(&self, text: &[u8]) -> Result<f32> {
         let spelling = loose(text);
-        if let Some(&Some(class)) = self.loosely.get(&spelling) {
+        if let Some(&Some(class)) =
+            self.loosely.get(&spelling).or_else(|| self.plainly.get(&plain(&spelling)))
+        {
             return Ok(class);
         }
         let (label, number) = (quoted(trimmed(text)), spelling.parse::<f32>().ok());
@@ -138,7 +158,12 @@ impl Targets {
                 }
             }
             Task::Regression(_) => {
-                let reader = NumberReader::new(&label_number(spec), schema);
+                let mut number = label_number(spec);
+                if let Some(origin) = spec.label.origin() {
+                    number.normalize =
+                        Normalize::Known(Scale::new(origin.to_vec(), vec![1.0; number.width], true));
+                }
+                let reader = NumberReader::new(&number, schema);
                 LabelReader::Numbers(reader.without_default("the label is missing"))
             }
         };

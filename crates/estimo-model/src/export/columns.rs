@@ -1,6 +1,6 @@
 //! The encoder as standard ops. Each rule here is the twin of one in [`crate::encode`].
 
-use estimo_graph::DataType::{self, Float, Int32, Int64};
+use estimo_graph::DataType::{self, Double, Float, Int32, Int64};
 use estimo_graph::{Attr, Tensor, Text};
 use estimo_kernels::hashing::{concatenate, fingerprint};
 use itertools::Itertools;
@@ -44,8 +44,10 @@ impl<'a> Columns<'a> {
     /// A row of `width` for each example.
     pub fn numbers(&self, number: &Number) -> Value {
         let (g, name, width) = (self.g, &number.field, number.width as i64);
+        let dtype = if number.normalize.is_precise() { Double } else { Float };
+        let typed = |value: Value| g.cast(value, dtype);
         let Cells { mut values, rows } =
-            self.fields.read(name, Float, number.split.as_deref(), number.date_part);
+            self.fields.read(name, dtype, number.split.as_deref(), number.date_part);
         if let Some(rows) = rows {
             // A row has all its values, or it is missing: empty, or one mark.
             let counts = g.sum_by(g.op("OnesLike", &[rows]), rows, self.fields.batch);
@@ -63,9 +65,9 @@ impl<'a> Columns<'a> {
                 &format!("`{name}` takes {width} values"),
             );
             let spread = g.sum_by(g.reshape(given, &[-1, width]), g.places(is_whole), self.fields.batch);
-            values = g.select(g.reshape(is_whole, &[-1, 1]), spread, g.scalar(f32::NAN));
+            values = g.select(g.reshape(is_whole, &[-1, 1]), spread, typed(g.scalar(f32::NAN)));
         }
-        let each = |values: &[f32]| g.constant(Tensor::vector(values.to_vec()));
+        let each = |values: &[f64]| g.floats(values, dtype);
         values = g.reshape(values, &[-1, width]);
         if let Some(default) = &number.default {
             values =
@@ -77,11 +79,12 @@ impl<'a> Columns<'a> {
             &[("message", (&*format!("`{name}` is missing or infinite")).into())],
         );
         if number.log1p {
-            values = g.op("Log1p", &[g.op("Maximum", &[values, g.scalar(0f32)])]);
+            values = g.op("Log1p", &[g.op("Maximum", &[values, typed(g.scalar(0f32))])]);
         }
         match &number.normalize {
-            Normalize::Known { mean, std } => {
-                g.op("RealDiv", &[g.op("Sub", &[values, each(mean)]), each(std)])
+            Normalize::Known(scale) => {
+                let centred = g.cast(g.op("Sub", &[values, each(&scale.mean)]), Float);
+                g.op("RealDiv", &[centred, g.constant(Tensor::vector(scale.std.clone()))])
             }
             _ => values,
         }
@@ -93,6 +96,7 @@ impl<'a> Columns<'a> {
         if self.trim && !field.is_integer {
             cells.values = self.g.raw("StringStrip", &[cells.values], &[], dtype);
         }
+        cells.values = super::words::respell(self.g, cells.values, field.word_type.unwrap_or_default());
         if field.folding.is_on() {
             cells.values = super::folding::fold(self.g, cells.values, field.folding);
         }

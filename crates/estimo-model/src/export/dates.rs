@@ -1,12 +1,46 @@
 //! The parts of dates, from text. An export takes dates that are all digits, and refuses other spellings.
 
-use estimo_data::{DateOrder, DatePart, MISSING_INTEGER, MISSING_MARKS};
-use estimo_graph::DataType::{self, Bool, Float, Int64};
+use estimo_data::{DateOrder, DatePart, MISSING_INTEGER};
+use estimo_graph::DataType::{self, Int64};
 
 use super::nodes::{Graph, Value};
+use super::words::missing_marks;
 
-/// Its groups are the year, the month, the day and the hour.
-const MOMENT: &str = r"^(\d{4})[-/.](0?[1-9]|1[0-2])[-/.](0?[1-9]|[12]\d|3[01])(?:[T ]([01]?\d|2[0-3]):[0-5]\d[\d:.,]*(?: ?(?:Z|UTC|[-+][\d:]+))?)?$";
+/// Its groups are the year, the month, the day, the hour, and the first letter of `am` or `pm`.
+const MOMENT: &str = concat!(
+    r"^(\d{4})[-/.](0?[1-9]|1[0-2])[-/.](0?[1-9]|[12]\d|3[01])",
+    r"(?:(?:T|,? +)([01]?\d|2[0-3]):[0-5]\d[\d:.,]*",
+    r"(?:[ \x{a0}\x{202f}]?([AaPp])\.? ?[Mm]\.?)?",
+    r"(?: ?(?:Z|UTC|[-+][\d:]+)|[ \[][A-Za-z]{3}[\w/+:-]*\]?)*)?$",
+);
+const PAST_MONTH_END: &str = r"\d{4}[-/.](?:0?2[-/.]3\d|(?:0?[469]|11)[-/.]31).*";
+const LEAP_DAY: &str = r"\d{4}[-/.]0?2[-/.]29.*";
+const LEAP_YEAR: &str = r"(?:\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00).*";
+
+/// With the year first, and with no day or hour that the calendar or the clock lacks.
+fn checked_moments(g: &Graph, texts: Value, name: &str, part: DatePart, order: Option<DateOrder>) -> Value {
+    let mut rewrites = vec![
+        (r"^(\d{8})\.0$", r"\1"),
+        (r"^([12]\d{3})(\d\d)(\d\d)", r"\1-\2-\3"),
+        (r"^(\d\d?)\.(\d\d?)\.(\d{4})", r"\3-\2-\1"),
+    ];
+    if let Some(order) = order {
+        let rewrite = if order == DateOrder::DayFirst { r"\3-\2-\1" } else { r"\3-\1-\2" };
+        rewrites.push((r"^(\d\d?)[-/](\d\d?)[-/](\d{4})", rewrite));
+    }
+    if part == DatePart::Hour {
+        rewrites.push((r"^(\d\d?:)", r"1970-01-01 \1"));
+    }
+    let texts = g.replace_each(texts, &rewrites);
+    let faults = [
+        g.matches(texts, PAST_MONTH_END),
+        g.and(g.matches(texts, LEAP_DAY), g.not(g.matches(texts, LEAP_YEAR))),
+        g.matches(g.replace(texts, MOMENT, r"\4\5"), r"(?:00?|1[3-9]|2\d)[AaPp]"),
+    ];
+    let is_valid =
+        faults.into_iter().fold(g.matches(texts, MOMENT), |valid, fault| g.and(valid, g.not(fault)));
+    g.checked(texts, is_valid, &format!("`{name}` takes a date such as 2024-03-31 or 2024-03-31 17:05"))
+}
 
 pub fn part(
     g: &Graph,
@@ -16,27 +50,9 @@ pub fn part(
     order: Option<DateOrder>,
     dtype: DataType,
 ) -> Value {
-    let matches =
-        |texts, pattern: &str| g.raw("StaticRegexFullMatch", &[texts], &[("pattern", pattern.into())], Bool);
     let texts = g.raw("StringStrip", &[texts], &[], DataType::String);
-    let is_missing = matches(texts, &format!("(?i)NaT|{}", MISSING_MARKS.map(regex::escape).join("|")));
-    let slashed = order.map(|order| {
-        (
-            r"^(\d\d?)[-/](\d\d?)[-/](\d{4})",
-            if order == DateOrder::DayFirst { r"\3-\2-\1" } else { r"\3-\1-\2" },
-        )
-    });
-    let rewrites = [(r"^([12]\d{3})(\d\d)(\d\d)", r"\1-\2-\3"), (r"^(\d\d?)\.(\d\d?)\.(\d{4})", r"\3-\2-\1")];
-    let texts = g.select(is_missing, g.text("1970-01-01"), texts);
-    let texts = rewrites
-        .into_iter()
-        .chain(slashed)
-        .fold(texts, |texts, (pattern, rewrite)| g.replace(texts, pattern, rewrite));
-    let texts = g.checked(
-        texts,
-        matches(texts, MOMENT),
-        &format!("`{name}` takes a date such as 2024-03-31 or 2024-03-31 17:05"),
-    );
+    let is_missing = g.matches(texts, &missing_marks());
+    let texts = checked_moments(g, g.select(is_missing, g.text("1970-01-01"), texts), name, part, order);
 
     let group = |number: usize| {
         g.raw(
@@ -65,14 +81,18 @@ pub fn part(
         DatePart::Year => group(1),
         DatePart::Month => group(2),
         DatePart::Day => group(3),
-        DatePart::Hour => group(4),
+        DatePart::Hour => {
+            let half = g.replace(texts, MOMENT, r"\5");
+            let hour = g.select(g.matches(half, "[AaPp]"), by("FloorMod", group(4), 12), group(4));
+            g.select(g.matches(half, "[Pp]"), by("AddV2", hour, 12), hour)
+        }
         DatePart::Days => days(),
         // 1970 began on a Thursday.
         DatePart::Weekday => by("FloorMod", by("AddV2", days(), 3), 7),
     };
     g.select(
         is_missing,
-        if dtype == Float { g.scalar(f32::NAN) } else { g.scalar(MISSING_INTEGER) },
+        if dtype == Int64 { g.scalar(MISSING_INTEGER) } else { g.cast(g.scalar(f32::NAN), dtype) },
         g.cast(values, dtype),
     )
 }

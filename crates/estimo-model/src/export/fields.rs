@@ -1,11 +1,12 @@
 //! An export's inputs, and the fields read from them as estimo reads a file's.
 
-use estimo_data::{DateOrder, DatePart, Kind, MISSING_MARKS, WHITESPACE};
-use estimo_graph::DataType::{self, Bool, Float, Int64};
+use estimo_data::{DateOrder, DatePart, Kind, WHITESPACE};
+use estimo_graph::DataType::{self, Bool, Double, Float, Int64};
 use estimo_graph::{Attr, Tensor, TensorSpec, Text};
 use itertools::Itertools;
 
 use super::nodes::{Graph, Value};
+use super::words::{missing_marks, plain_numbers};
 use crate::encode::Encoder;
 use crate::spec::{ServingInput, Spec};
 
@@ -40,13 +41,16 @@ pub struct Fields<'a> {
 fn given(spec: &Spec) -> Vec<Given> {
     let (encoder, is_example) = (Encoder::new(spec, false), spec.eval.serving.input == ServingInput::Example);
     let (fields, keys) = (&encoder.schema().fields, &spec.eval.serving.keys);
+    let uses = fields.iter().into_group_map_by(|field| &field.name);
+    let numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
+    let numbers = numbers.into_group_map_by(|number| &number.field);
     let describe = |name: &String| {
-        let uses = fields.iter().filter(|field| field.name == *name).collect_vec();
-        let numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
-        let width = numbers
-            .filter(|number| number.field == *name && number.split.is_some())
-            .map(|number| number.width)
-            .next();
+        let uses = uses.get(name).map_or(&[][..], Vec::as_slice);
+        let numbers = numbers.get(name).map_or(&[][..], Vec::as_slice);
+        let width = numbers.iter().find(|number| number.split.is_some()).map(|number| number.width);
+        // An example has no doubles.
+        let is_precise = !is_example && numbers.iter().any(|number| number.normalize.is_precise());
+        let float = if is_precise { Double } else { Float };
         let has = |kind| uses.iter().any(|field| field.kind == kind);
         let is_date = uses.iter().any(|field| field.date_part.is_some());
         let dtype = if has(Kind::Text) || is_date || uses.is_empty() {
@@ -54,11 +58,11 @@ fn given(spec: &Spec) -> Vec<Given> {
         } else if has(Kind::Integer) {
             Int64
         } else {
-            Float
+            float
         };
         let is_list = !uses.is_empty() && uses.iter().all(|field| field.split.is_some());
         let (dtype, width, is_list) = match width {
-            Some(_) if uses.len() == 1 && !is_date || dtype == Float && is_list => (Float, width, false),
+            Some(_) if uses.len() == 1 && !is_date || dtype == float && is_list => (float, width, false),
             _ if is_list && is_example && !keys.contains(name) => (dtype, None, true),
             _ if uses.iter().any(|field| field.split.is_some()) => (STRING, None, false),
             _ => (dtype, None, false),
@@ -181,16 +185,15 @@ impl<'a> Fields<'a> {
         if let Some(part) = date_part {
             cells.values = super::dates::part(g, cells.values, name, part, self.date_order, dtype);
         } else if dtype != STRING {
-            let marks = format!("(?i)^({})$", MISSING_MARKS.map(regex::escape).join("|"));
-            let steps = [
-                (&*marks, if dtype == Float { "nan" } else { "-1" }),
-                ("(?i)^true$", "1"),
-                ("(?i)^false$", "0"),
-                (r"^\+|\.00?$", ""),
-            ];
-            let stripped = g.raw("StringStrip", &[cells.values], &[], STRING);
-            let plain =
-                steps.iter().fold(stripped, |texts, (pattern, rewrite)| g.replace(texts, pattern, rewrite));
+            let stripped = g.replace(g.raw("StringStrip", &[cells.values], &[], STRING), r"^\+", "");
+            let plain = if dtype == Int64 {
+                plain_numbers(g, g.replace(stripped, &missing_marks(), "-1"))
+            } else {
+                g.replace_each(
+                    stripped,
+                    &[(&missing_marks(), "nan"), ("(?i)^true$", "1"), ("(?i)^false$", "0")],
+                )
+            };
             cells.values = g.raw("StringToNumber", &[plain], &[("out_type", dtype.into())], dtype);
         }
         cells

@@ -5,10 +5,11 @@ mod dates;
 mod fields;
 mod folding;
 mod nodes;
+mod words;
 
 use columns::Columns;
 use estimo_error::Result;
-use estimo_graph::DataType::{self, Float, Int32, Int64};
+use estimo_graph::DataType::{self, Double, Float, Int32, Int64};
 use estimo_graph::tensorflow::Method;
 use estimo_graph::{Function, Tensor, TensorSpec, Text};
 use estimo_kernels::Activation;
@@ -61,7 +62,11 @@ pub fn graph(spec: &Spec, plan: &Blueprint) -> Result<Vec<u8>> {
             outputs
                 .iter()
                 .find(|(name, ..)| *name == own)
-                .map(|(_, value, width)| described(name, *value, &[*width]))
+                // Their answers have no doubles.
+                .map(|&(_, value, width)| {
+                    (if value.dtype == Double { g.cast(value, Float) } else { value }, width)
+                })
+                .map(|(value, width)| described(name, value, &[width]))
         };
         if let Some((classes, scores)) =
             renamed("classes", "all_classes").zip(renamed("scores", "probabilities"))
@@ -119,11 +124,19 @@ impl Builder<'_> {
         let logits = towers
             .flat_map(|(tower, side)| self.terms(tower, side.activation))
             .reduce(|sum, term| g.op("AddV2", &[sum, term]))?;
-        let Some(crate::spec::Normalize::Known { mean, std }) = &self.spec.label.normalize else {
-            return Some(logits);
-        };
-        let stretched = g.op("Mul", &[logits, g.constant(Tensor::vector(std.clone()))]);
-        Some(g.op("AddV2", &[stretched, g.constant(Tensor::vector(mean.clone()))]))
+        let Some(stretch) = self.spec.label.stretch() else { return Some(logits) };
+        let (mean, std): (Vec<f32>, Vec<f32>) = stretch.into_iter().unzip();
+        let stretched = g.op("Mul", &[logits, g.constant(Tensor::vector(std))]);
+        Some(g.op("AddV2", &[stretched, g.constant(Tensor::vector(mean))]))
+    }
+
+    /// A regressor's, which are doubles if its label needs them.
+    fn predictions(&self, logits: Value) -> Value {
+        let g = self.g;
+        match self.spec.label.origin() {
+            Some(origin) => g.op("AddV2", &[g.cast(logits, Double), g.floats(origin, Double)]),
+            None => logits,
+        }
     }
 
     fn handle(&self, variable: usize) -> Value {
@@ -242,7 +255,7 @@ impl Builder<'_> {
         let (g, task) = (self.g, self.spec.model.task);
         let (mut outputs, count) = (vec![("logits", logits, task.units())], task.classes());
         let all_logits = match task {
-            Task::Regression(width) => return vec![("predictions", logits, width)],
+            Task::Regression(width) => return vec![("predictions", self.predictions(logits), width)],
             Task::Classes(_) => logits,
             Task::Binary => {
                 outputs.push(("logistic", g.op("Sigmoid", &[logits]), 1));

@@ -53,6 +53,15 @@ impl Graph {
         self.constant(Tensor::scalar(value))
     }
 
+    /// A vector of floats or of doubles.
+    pub fn floats(&self, values: &[f64], dtype: DataType) -> Value {
+        if dtype == Float {
+            self.constant(Tensor::vector(values.iter().map(|&value| value as f32).collect()))
+        } else {
+            self.constant(Tensor::vector(values.to_vec()))
+        }
+    }
+
     pub fn text(&self, text: &str) -> Value {
         self.scalar(Text::new(text))
     }
@@ -137,6 +146,19 @@ impl Graph {
             &[("pattern", pattern.into()), ("rewrite", rewrite.into())],
             texts.dtype,
         )
+    }
+
+    /// Each pattern with its rewrite, in turn.
+    pub fn replace_each(&self, texts: Value, rewrites: &[(&str, &str)]) -> Value {
+        rewrites.iter().fold(texts, |texts, (pattern, rewrite)| self.replace(texts, pattern, rewrite))
+    }
+
+    pub fn matches(&self, texts: Value, pattern: &str) -> Value {
+        self.raw("StaticRegexFullMatch", &[texts], &[("pattern", pattern.into())], Bool)
+    }
+
+    pub fn not(&self, x: Value) -> Value {
+        self.raw("LogicalNot", &[x], &[], Bool)
     }
 
     /// `x`, unless a vector holds a false.

@@ -28,7 +28,7 @@ pub use table::Table;
 use crate::blueprint::{self, Blueprint, Source};
 use crate::examples::{RowLayout, Slot};
 use crate::sharing::Shards;
-use crate::spec::{Normalize, Optimizer, Spec, Task};
+use crate::spec::{Optimizer, Spec, Task};
 
 pub struct Network {
     pub blueprint: Blueprint,
@@ -106,12 +106,7 @@ impl Network {
             isa,
             task: spec.model.task,
             sums_loss: spec.model.sums_loss,
-            scale: match &spec.label.normalize {
-                Some(Normalize::Known { mean, std }) => {
-                    Some(mean.iter().copied().zip(std.iter().copied()).collect())
-                }
-                _ => None,
-            },
+            scale: spec.label.stretch(),
             seed: spec.train.seed,
             optimizers: sides.iter().filter(|_| training).map(|side| side.optimizer.clone()).collect(),
             towers: Vec::new(),

@@ -109,10 +109,13 @@ fn short(hash: u64) -> u64 {
     hash >> 32
 }
 
-fn is_missing(batch: &Batch, column: &Column, row: usize) -> bool {
+fn is_missing(batch: &Batch, column: &Column, row: usize, reader: Option<&CategoryReader>) -> bool {
     let range = column.range(row);
     match &column.values {
-        Values::Text(spans) => spans[range].iter().all(|span| trimmed(span.of(&batch.text)).is_empty()),
+        Values::Text(spans) => spans[range]
+            .iter()
+            .map(|span| span.of(&batch.text))
+            .all(|cell| reader.map_or_else(|| trimmed(cell).is_empty(), |reader| reader.is_missing(cell))),
         Values::Integers(integers) => integers[range].iter().all(|&integer| integer == MISSING_INTEGER),
         Values::Floats(floats) => floats[range].iter().all(|float| float.is_nan()),
     }
@@ -204,8 +207,9 @@ impl Watch {
 
     fn observe(&self, batch: &Batch, rejects: &Rejects, checks_words: bool) -> Sighting {
         let mut seen = Sighting { name: self.usual.name.clone(), ..Sighting::default() };
+        let reader = self.words.as_ref().map(|(reader, _)| reader);
         for row in usable(batch, rejects) {
-            seen.missing.count(is_missing(batch, &batch.columns[self.column], row), String::new);
+            seen.missing.count(is_missing(batch, &batch.columns[self.column], row, reader), String::new);
             if let Some((column, [low, high])) =
                 self.numbers.map(|at| &batch.columns[at]).zip(self.usual.range)
             {

@@ -31,6 +31,7 @@ impl Spec {
     /// Takes all that this spec would learn from the spec of the model that it resumes.
     pub fn resume_from(&mut self, stored: &Spec) {
         self.set_field_statistics(stored.statistics.clone());
+        self.adopt_word_types(stored);
         self.adopt_column_statistics(stored);
         self.adopt_label_units(stored);
         let old_kinds: HashMap<&String, &ColumnKind> =
@@ -58,17 +59,16 @@ impl Spec {
         }
         for at in 0..self.columns.len() {
             let column = &self.columns[at];
-            let Some(new) = column.kind.number().filter(|new| new.normalize == Normalize::Learn) else {
-                continue;
-            };
+            let Some(new) = column.kind.number() else { continue };
             let old = by_field
                 .get(&new.field)
                 .into_iter()
                 .flatten()
-                .filter(|(_, old)| reads_alike(new, old) && matches!(old.normalize, Normalize::Known { .. }))
+                .filter(|(_, old)| reads_alike(new, old) && old.normalize.known().is_some())
+                .filter(|(_, old)| new.normalize == Normalize::Learn || new.normalize.refines(&old.normalize))
                 .min_by_key(|(name, _)| **name != column.name);
-            if let Some((_, Number { normalize: Normalize::Known { mean, std }, .. })) = old {
-                self.set_statistics(at, mean.clone(), std.clone());
+            if let Some(scale) = old.and_then(|(_, old)| old.normalize.known()) {
+                self.set_statistics(at, scale.clone());
             }
         }
     }
@@ -79,7 +79,9 @@ impl Spec {
         else {
             return;
         };
-        if self.label.normalize.is_none() || self.learns_label_units() && units != Normalize::No {
+        if self.label.normalize.as_ref().is_none_or(|own| own.refines(&units))
+            || self.learns_label_units() && units != Normalize::No
+        {
             self.set_label_units(units);
         }
     }
@@ -124,7 +126,7 @@ impl Spec {
             ("model", model),
             ("columns", columns),
             ("label", part("label", &|key| ["source", "vocabulary", "normalize"].contains(&key))),
-            ("input", part("input", &|key| key == "trim")),
+            ("input", part("input", &|key| ["trim", "types"].contains(&key))),
         ])
     }
 }

@@ -3,9 +3,10 @@
 use estimo_data::DatePart;
 use estimo_error::Result;
 
+use super::scale::{Normalize, normalize, numbers_node, per_value};
 use super::section::{Section, Setting};
-use super::tree::{Node, Value};
 use crate::folding::Folding;
+use crate::word_type::WordType;
 
 /// A numeric field and what is done to it, in this order.
 #[derive(Clone, Debug)]
@@ -14,16 +15,9 @@ pub struct Number {
     pub width: usize,
     pub split: Option<String>,
     pub date_part: Option<DatePart>,
-    pub default: Option<Vec<f32>>,
+    pub default: Option<Vec<f64>>,
     pub log1p: bool,
     pub normalize: Normalize,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Normalize {
-    No,
-    Learn,
-    Known { mean: Vec<f32>, std: Vec<f32> },
 }
 
 /// A categorical field.
@@ -33,17 +27,16 @@ pub struct Category {
     pub is_integer: bool,
     pub split: Option<String>,
     pub date_part: Option<DatePart>,
+    /// `None` until the spec or the training rows have said. It then counts as text as it stands.
+    pub word_type: Option<WordType>,
     pub folding: Folding,
 }
 
 impl Category {
     /// A vocabulary's word as the encoder will see it.
     pub fn word(&self, word: &str, trim: bool) -> String {
-        self.folding.word(&String::from_utf8_lossy(if trim {
-            super::trimmed(word.as_bytes())
-        } else {
-            word.as_bytes()
-        }))
+        let word = if trim { super::trimmed(word.as_bytes()) } else { word.as_bytes() };
+        self.folding.word(&self.word_type.unwrap_or_default().word(&String::from_utf8_lossy(word)))
     }
 
     /// One word, as it stands.
@@ -53,6 +46,7 @@ impl Category {
             is_integer: false,
             split: None,
             date_part: None,
+            word_type: None,
             folding: Folding::default(),
         }
     }
@@ -92,7 +86,8 @@ pub fn category(column: &mut Section, name: &str, dtype: &str) -> Result<Categor
         Ok(is_on)
     };
     let folding = Folding { ignore_case: switch("ignore_case")?, unify_accents: switch("unify_accents")? };
-    Ok(Category { name, is_integer, split: separator(column, None)?, date_part, folding })
+    let word_type = column.node("dtype").map(|_| WordType::String);
+    Ok(Category { name, is_integer, split: separator(column, None)?, date_part, word_type, folding })
 }
 
 /// A bucketized column takes the shape and the default of a numeric column `like` it, unless it has its own.
@@ -110,60 +105,15 @@ pub fn number(column: &mut Section, name: &str, like: Option<&Number>) -> Result
     let width = width as usize;
     let usual_split = like.and_then(|like| like.split.as_deref()).or((width > 1).then_some("||"));
     let split = separator(column, usual_split)?;
-    let default = match per_value(column, "default", width)? {
-        None => like
-            .and_then(|like| like.default.clone())
-            .inspect(|values| column.keep("default", per_value_node(values))),
-        own => own,
-    };
+    let default = per_value(column, "default", width)?.or_else(|| like?.default.clone());
+    if let Some(default) = &default {
+        column.keep("default", numbers_node(default, false));
+    }
     let log1p = column.node("transform").is_some()
         && column.choice("transform", &[("log1p", true), ("none", false)], None)?;
     let normalize = normalize(column, width)?.unwrap_or(Normalize::No);
+    if let Some(default) = default.as_ref().filter(|_| normalize.is_precise()) {
+        column.keep("default", numbers_node(default, true));
+    }
     Ok(Number { field, width, split, date_part, default, log1p, normalize })
-}
-
-/// What stands under `normalize`, for a field of so many values. `None` if nothing does.
-pub fn normalize(section: &mut Section, width: usize) -> Result<Option<Normalize>> {
-    let Some(node) = section.node("normalize") else { return Ok(None) };
-    if let Value::Map(_) = node.value {
-        let (mean, std) = mean_and_std(section, width)?;
-        return Ok(Some(Normalize::Known { mean, std }));
-    }
-    if section.peek("normalize")? == Some(false) {
-        return Ok(Some(Normalize::No));
-    }
-    section.keep("normalize", true.write());
-    Ok(Some(Normalize::Learn))
-}
-
-fn mean_and_std(section: &mut Section, width: usize) -> Result<(Vec<f32>, Vec<f32>)> {
-    section.section("normalize", |known| {
-        known.allow(["mean", "std|stddev"])?;
-        let mean = per_value(known, "mean", width)?.ok_or_else(|| known.missing("mean"))?;
-        let std = per_value(known, "std", width)?.ok_or_else(|| known.missing("std"))?;
-        known.check("std", std.iter().all(|&std| std > 0.0), "must be above 0")?;
-        Ok((mean, std))
-    })
-}
-
-/// One number for all the values of a shape, or one for each.
-fn per_value(section: &mut Section, key: &str, width: usize) -> Result<Option<Vec<f32>>> {
-    let Some(mut values) = section.peek::<Vec<f32>>(key)? else { return Ok(None) };
-    section.check(
-        key,
-        values.len() == 1 || values.len() == width,
-        "must be one number, or one for each value",
-    )?;
-    values.resize(width, values[0]);
-    section.keep(key, per_value_node(&values));
-    Ok(Some(values))
-}
-
-/// The value of `normalize` for known statistics.
-pub fn statistics_node(mean: &[f32], std: &[f32]) -> Node {
-    Node::map([("mean", per_value_node(mean)), ("std", per_value_node(std))])
-}
-
-fn per_value_node(values: &[f32]) -> Node {
-    if values.iter().all(|&value| value == values[0]) { values[0].write() } else { values.to_vec().write() }
 }

@@ -8,9 +8,11 @@ mod graph_models;
 mod model;
 mod optimizer;
 mod run;
+mod scale;
 mod section;
 mod statistics;
 mod tree;
+mod word_types;
 
 use std::path::{Path, PathBuf};
 
@@ -20,13 +22,14 @@ use estimo_data::read_text;
 use estimo_error::{Error, Result};
 use estimo_storage::Storage;
 pub use exporters::{Exporter, Serving, ServingInput, When};
-pub use fields::{Category, Normalize, Number};
+pub use fields::{Category, Number};
 pub use graph_models::{Family, GraphSpec, TranslatorSpec};
 pub use model::{Label, ModelSpec, Side, Task};
 pub use optimizer::{Clip, Method, Optimizer, Schedule};
 pub use run::{
     Cadence, EarlyStopping, EvalSpec, Goal, HoldoutSpec, InputSpec, Patience, TrainSpec, WarmStart,
 };
+pub use scale::{Normalize, Scale, is_far};
 use section::{Section, Setting};
 pub use statistics::FieldStatistics;
 pub use tree::Word;
@@ -171,7 +174,9 @@ impl Draft {
                 "reads the label's field, which would give the answer away",
             ));
         }
+        let types = root.open("input")?.open("types")?;
         let mut spec = Spec { resolved: root.into_resolved(), ..spec };
+        spec.read_word_types(&types)?;
         spec.set_field_statistics(statistics);
         Ok(spec)
     }
@@ -238,17 +243,20 @@ impl Spec {
     }
 
     /// Gives a numeric or bucketized column its statistics.
-    pub fn set_statistics(&mut self, column: usize, mean: Vec<f32>, std: Vec<f32>) {
+    pub fn set_statistics(&mut self, column: usize, scale: Scale) {
         let Column { name, kind } = &mut self.columns[column];
         let (ColumnKind::Numeric(number) | ColumnKind::Bucketized { number, .. }) = kind else { return };
-        self.resolved.put(&["columns", name, "normalize"], fields::statistics_node(&mean, &std));
-        number.normalize = Normalize::Known { mean, std };
+        self.resolved.put(&["columns", name, "normalize"], scale.node());
+        if let Some(default) = &number.default {
+            self.resolved.put(&["columns", name, "default"], scale::numbers_node(default, scale.is_precise));
+        }
+        number.normalize = Normalize::Known(scale);
     }
 
     /// Settles the units of a regressor's label. [`Normalize::No`] is for a spec that has left them open.
     pub fn set_label_units(&mut self, units: Normalize) {
-        if let Normalize::Known { mean, std } = &units {
-            self.resolved.put(&["label", "normalize"], fields::statistics_node(mean, std));
+        if let Normalize::Known(scale) = &units {
+            self.resolved.put(&["label", "normalize"], scale.node());
         }
         self.label.normalize = Some(units);
     }

@@ -6,8 +6,9 @@ use estimo_error::{Result, offer, quoted};
 use estimo_kernels::Activation;
 
 use super::columns::{COMBINERS, Column, ColumnKind, Combiner, clean_words};
-use super::fields::{Category, Normalize, normalize, separator};
+use super::fields::{Category, separator};
 use super::optimizer::{self, Optimizer};
+use super::scale::{Normalize, normalize};
 use super::section::{Section, Setting};
 
 #[derive(Clone, Debug)]
@@ -30,6 +31,19 @@ pub enum Task {
 }
 
 impl Label {
+    /// What a regressor's labels and logits are counted from, if 32 bits could not tell them apart otherwise.
+    pub fn origin(&self) -> Option<&[f64]> {
+        let scale = self.normalize.as_ref()?.known()?;
+        scale.is_precise.then_some(&scale.mean)
+    }
+
+    /// The mean and the deviation by which each output of a regressor's layers becomes a logit.
+    pub fn stretch(&self) -> Option<Vec<(f32, f32)>> {
+        let scale = self.normalize.as_ref()?.known()?;
+        let means = scale.mean.iter().map(|&mean| if scale.is_precise { 0.0 } else { mean as f32 });
+        Some(means.zip(scale.std.iter().copied()).collect())
+    }
+
     /// Its vocabulary, or else the classes' numbers.
     pub fn class_names(&self, count: usize) -> Vec<String> {
         self.vocabulary.clone().unwrap_or_else(|| (0..count).map(|class| class.to_string()).collect())

@@ -125,6 +125,7 @@ pub fn read_input(input: &mut Section, folder: &Path) -> Result<InputSpec> {
         "date_order",
         "encoding",
         "trim",
+        "types",
         "on_bad_row",
         "max_bad_rows",
         "field_order",

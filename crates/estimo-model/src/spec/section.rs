@@ -110,13 +110,24 @@ pub struct Section<'a> {
     /// Each allowed key, followed by its other spellings after `|`.
     keys: Vec<String>,
     resolved: Node,
+    /// Whether the spec is one that estimo wrote.
+    pub is_resolved: bool,
 }
 
 static EMPTY: Node = Node { value: Value::Map(Map::EMPTY), line: 0 };
 
 impl<'a> Section<'a> {
     pub fn root(file: &'a str, node: &'a Node) -> Self {
-        Self { file, path: String::new(), line: 0, node, keys: Vec::new(), resolved: Node::map([]) }
+        let is_resolved = node.get("format_version").is_some();
+        Self {
+            file,
+            path: String::new(),
+            line: 0,
+            node,
+            keys: Vec::new(),
+            resolved: Node::map([]),
+            is_resolved,
+        }
     }
 
     /// Refuses any key but these.
@@ -258,7 +269,12 @@ impl<'a> Section<'a> {
         'a: 'b,
     {
         let line = self.entry(key).map_or(self.line, |entry| entry.line);
-        Section { path: format!("{}{key}.", self.path), line, ..Section::root(self.file, node) }
+        Section {
+            path: format!("{}{key}.", self.path),
+            line,
+            is_resolved: self.is_resolved,
+            ..Section::root(self.file, node)
+        }
     }
 
     /// Reads the map under a key.

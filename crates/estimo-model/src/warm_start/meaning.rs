@@ -154,6 +154,7 @@ fn changed_key(spec: &Spec, new: &ColumnKind, earlier: &Spec, old: &ColumnKind) 
         let are_words = !new.is_integer && !old.is_integer;
         changes.push(("date_part", new.date_part != old.date_part));
         changes.push(("input.trim", are_words && spec.input.trim != earlier.input.trim));
+        changes.push(("input.types", new.word_type.unwrap_or_default() != old.word_type.unwrap_or_default()));
         changes.push(("ignore_case", new.folding.ignore_case != old.folding.ignore_case));
         changes.push(("unify_accents", new.folding.unify_accents != old.folding.unify_accents));
     }

@@ -216,15 +216,15 @@ fn infer(call: Call, method: Method, spec: &ModelSpec, input: &Input) -> Outcome
         call.signature_for(method, &spec.signature_name)?,
     );
     let scores = call.scores(method, &signature, &context, &examples)?.into_iter();
-    let classes = |row: Vec<_>| Classes {
-        classes: row.into_iter().map(|(label, score)| Class { label, score }).collect(),
+    let classes = |row: Vec<(String, f64)>| Classes {
+        classes: row.into_iter().map(|(label, score)| Class { label, score: score as f32 }).collect(),
     };
     let result = match method {
         Method::Classify => {
             ClassificationResult { classifications: scores.map(classes).collect() }.encode_to_vec()
         }
         Method::Regress => {
-            RegressionResult { regressions: scores.flatten().map(|(_, value)| value).collect() }
+            RegressionResult { regressions: scores.flatten().map(|(_, value)| value as f32).collect() }
                 .encode_to_vec()
         }
     };

@@ -205,18 +205,18 @@ fn by_examples(
 }
 
 /// `[[LABEL, SCORE], ...]`
-fn pairs(classes: &[(String, f32)]) -> Vec<u8> {
-    let pair = |(label, score): &(String, f32)| format!("[{},{}]", Value::from(&**label), number(*score));
+fn pairs(classes: &[(String, f64)]) -> Vec<u8> {
+    let pair = |(label, score): &(String, f64)| format!("[{},{}]", Value::from(&**label), number(*score));
     let mut out = Vec::new();
     write_list(&mut out, classes.iter().map(pair));
     out
 }
 
 /// With TensorFlow Serving's words for those that are not finite.
-fn number(value: f32) -> String {
+fn number(value: f64) -> String {
     match value {
-        f32::INFINITY => "Infinity".to_owned(),
-        f32::NEG_INFINITY => "-Infinity".to_owned(),
+        f64::INFINITY => "Infinity".to_owned(),
+        f64::NEG_INFINITY => "-Infinity".to_owned(),
         _ if value.is_nan() => "NaN".to_owned(),
         _ => serde_json::to_string(&value).unwrap_or_default(),
     }

@@ -21,7 +21,9 @@ fn tensor(name: &str, dtype: DataType, shape: Option<&[i64]>) -> (String, Tensor
 }
 
 fn input(field: &FieldInfo) -> (String, TensorInfo) {
-    let dtype = [DataType::Float, DataType::Int64].into_iter().find(|dtype| dtype.name() == field.dtype);
+    let dtype = [DataType::Float, DataType::Double, DataType::Int64]
+        .into_iter()
+        .find(|dtype| dtype.name() == field.dtype);
     tensor(
         &field.name,
         dtype.unwrap_or(DataType::String),
@@ -30,10 +32,11 @@ fn input(field: &FieldInfo) -> (String, TensorInfo) {
 }
 
 /// Of a canned model or a translator.
-fn output(name: &str) -> (String, TensorInfo) {
+fn output(name: &str, has_precise_label: bool) -> (String, TensorInfo) {
     let dtype = match name {
         "class_ids" | "all_class_ids" => DataType::Int64,
         "classes" | "all_classes" | "translation" | "translations" => DataType::String,
+        "predictions" if has_precise_label => DataType::Double,
         _ => DataType::Float,
     };
     tensor(name, dtype, Some(&[-1, -1][..1 + usize::from(name != "translation")]))
@@ -56,11 +59,13 @@ pub fn definitions(
     let described = |specs: &[TensorSpec]| {
         specs.iter().map(|spec| tensor(&spec.name, spec.dtype, spec.shape.as_deref())).collect()
     };
+    let has_precise_label =
+        entry.predictor.canned().is_some_and(|(_, spec, ..)| spec.label.origin().is_some());
     let (inputs, outputs) = match entry.graph.as_ref().map(|graph| &graph.signature().info) {
         Some(info) => (described(&info.inputs), described(&info.outputs)),
         None => (
             about.inputs.iter().map(input).collect(),
-            about.outputs.iter().map(|name| output(name)).collect(),
+            about.outputs.iter().map(|name| output(name, has_precise_label)).collect(),
         ),
     };
     let definition = SignatureDef { inputs, outputs, method_name: "tensorflow/serving/predict".to_owned() };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use estimo_data::{Batch, Index, Input, Rejects, Schema};
 use estimo_error::Result;
 use estimo_kernels::{Isa, Pool};
-use estimo_model::encode::{Encoder, Learner, Sieve, Tally};
+use estimo_model::encode::{Encoder, Learner, Sieve, Tally, learn_word_types};
 use estimo_model::skew::Watcher;
 use estimo_model::spec::Spec;
 
@@ -99,14 +99,17 @@ impl Reading<'_> {
         learner.finish(total, spec, earlier)
     }
 
-    /// Keeps in the spec what the fields are like, in chunks from all over the data.
-    pub fn measure(
-        self,
-        data: &Data,
-        encoder: &Encoder,
-        spec: &mut Spec,
-        rare_shares: &[(String, f32)],
-    ) -> Result<()> {
+    /// For a new model: settles what those fields of words hold of which the spec does not say it.
+    pub fn learn_word_types(self, data: &Data, schema: &Schema, spec: &mut Spec) -> Result<()> {
+        if !spec.untyped_fields().is_empty() {
+            let sample = self.sample(data, spec)?;
+            learn_word_types(spec, schema, &sample);
+        }
+        Ok(())
+    }
+
+    /// The rows that train, in chunks from all over the data.
+    fn sample(self, data: &Data, spec: &Spec) -> Result<Vec<(Batch, Rejects)>> {
         let (last, isa, source) = (data.index.chunks() - 1, self.isa, Arc::clone(&data.index));
         let steps = last.min(SAMPLED_CHUNKS - 1);
         let numbers = (0..=steps).map(move |step| step * last / steps.max(1));
@@ -116,7 +119,18 @@ impl Reading<'_> {
             keep_training_rows(&sieve, &mut batch, &mut rejects);
             Ok((batch, rejects))
         });
-        let sample = sample.collect::<Result<Vec<_>>>()?;
+        sample.collect()
+    }
+
+    /// Keeps in the spec what the fields are like.
+    pub fn measure(
+        self,
+        data: &Data,
+        encoder: &Encoder,
+        spec: &mut Spec,
+        rare_shares: &[(String, f32)],
+    ) -> Result<()> {
+        let sample = self.sample(data, spec)?;
         let (statistics, warnings) = Watcher::new(spec, encoder).measure(spec, &sample, rare_shares);
         warnings.iter().for_each(|warning| self.context.warn(warning));
         spec.set_field_statistics(statistics);

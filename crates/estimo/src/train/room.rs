@@ -39,6 +39,7 @@ impl Room {
             return encode();
         }
         let message = format!("the rows being shuffled leave only {} of memory", human_bytes(left.into()));
-        Err(Error::new(ErrorKind::Resources, message).with_hint("lower `train.shuffle_buffer`, or shorten the rows"))
+        Err(Error::new(ErrorKind::Resources, message)
+            .with_hint("lower `train.shuffle_buffer`, or shorten the rows"))
     }
 }

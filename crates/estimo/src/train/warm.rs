@@ -66,6 +66,7 @@ impl WarmSource {
         let reach = Reach::new(spec, &bundle);
         spec.set_field_statistics(Vec::new());
         if let Some(earlier) = &self.spec {
+            spec.adopt_word_types(earlier);
             spec.adopt_column_statistics(earlier);
             return reach.follow_label(spec, earlier);
         }

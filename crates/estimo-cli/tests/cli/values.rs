@@ -1,0 +1,130 @@
+//! A value means the same however it is spelled, and keeps its digits.
+
+use serde_json::{Value, json};
+
+use crate::world::{World, assert_alike};
+
+const SPEC: &str = "label: y
+columns:
+  member: {type: vocabulary, values: [True, False], num_oov_buckets: 1}
+  shop: {type: hash, buckets: 1000}
+  pair: {type: crossed, keys: [shop, day, colour], buckets: 1000}
+model: {type: linear_classifier, feature_columns: [member, shop, pair]}";
+
+const BY_PANDAS: &str = "member,shop,day,colour,y
+True,900000001.0,2024-03-31,red,1
+False,100000.0,2024-04-01,,0
+,,,blue,1
+True,0.00005,2024-03-31 17:05:00,red,0
+";
+const BY_R: &str = "member,shop,day,colour,y
+TRUE,9.00000001e+08,2024-03-31T00:00:00Z,red,1
+FALSE,1e+05,2024-04-01 00:00,NA,0
+NA,NA,NA,blue,1
+TRUE,5e-05,2024-03-31T17:05:00.000+09:00,red,0
+";
+
+fn answers(world: &World, model: &str, file: &str) -> Value {
+    world.run(&format!("predict {model} --input-files {file}")).lines().into()
+}
+
+/// An export without its spec, which runs by its graph.
+fn bare_export(world: &World, job: &str) -> String {
+    let folder = world.run(&format!("export {job} --json")).json()["export_dir"].as_str().unwrap().to_owned();
+    std::fs::remove_dir_all(world.path(&folder).join("assets.extra")).unwrap();
+    folder
+}
+
+#[test]
+fn two_programs_files_give_one_model_and_one_answer() {
+    let world = World::new(&[("spec.yaml", SPEC), ("train.csv", BY_PANDAS), ("r.csv", BY_R)]);
+    world.train("job", "").done();
+    world.train("other", "--train-files r.csv").done();
+    assert!(world.tensors("job") == world.tensors("other"));
+    let expected = answers(&world, "job", "train.csv");
+    assert_eq!(answers(&world, "job", "r.csv"), expected);
+    assert_alike(&answers(&world, &bare_export(&world, "job"), "r.csv"), &expected, "the graph");
+    let instance = json!({"member": true, "shop": 900_000_001, "day": "2024-03-31", "colour": "red"});
+    assert_eq!(world.predict("job", &[instance]).lines()[0], expected[0]);
+}
+
+#[test]
+fn a_model_that_goes_on_keeps_the_types_of_its_words() {
+    let world = World::new(&[("spec.yaml", SPEC), ("train.csv", BY_PANDAS)]);
+    world.train("job", "").done();
+    // By these rows alone, `shop` would be any text.
+    world.write("more.csv", BY_R.replace("5e-05", "closed"));
+    world.write("r.csv", BY_R);
+    world.train("warm", "--train-files more.csv --warm-start-from job").done();
+    world.train("job", "--train-files more.csv --continue").done();
+    for job in ["job", "warm"] {
+        assert_eq!(answers(&world, job, "r.csv"), answers(&world, job, "train.csv"));
+    }
+    world.train("job", "--set input.types.shop=string --continue").refused(&["input.types.shop"]);
+}
+
+#[test]
+fn words_stay_apart_where_their_spelling_is_their_meaning() {
+    let rows = "version,country,code,y\n1.1,NA,7,1\n1.10,ZA,7.0,0\n";
+    let spec = "label: y
+columns: {version: vocabulary, country: vocabulary, code: {type: vocabulary, dtype: string}}
+model: {type: linear_classifier, feature_columns: [version, country, code]}";
+    let world = World::new(&[("spec.yaml", spec), ("train.csv", rows)]);
+    world.train("job", "").done();
+    for name in ["version", "country", "code"] {
+        let weights = &world.tensors("job")[&format!("linear/linear_model/{name}/weights")];
+        assert!(weights.len() == 2 && weights[0] * weights[1] < 0.0, "{name}: {weights:?}");
+    }
+}
+
+#[test]
+fn a_class_is_found_by_any_spelling_of_its_number() {
+    let spec = "label: {source: y, vocabulary: [-1, 1.5, 100000]}\ncolumns: {x: numeric}
+model: {type: linear_classifier, feature_columns: x}";
+    let world = World::new(&[("spec.yaml", spec), ("train.csv", "x,y\n1,-1.0\n2,1.50\n3,1e+05\n")]);
+    let shown = world.run("inspect spec.yaml --rows 3 --input-files train.csv --json").json();
+    assert_eq!([0, 1, 2].map(|row| &shown["rows"][row]["label"]), ["-1", "1.5", "100000"]);
+}
+
+#[test]
+fn the_graph_reads_hours_as_the_encoder_does_and_refuses_what_no_calendar_has() {
+    let spec = "label: y\ncolumns: {at: {type: numeric, date_part: hour}}
+model: {type: linear_classifier, feature_columns: at}";
+    let times = ["5:05:00 p.m.", "12:05 AM", "12:05 America/Lima", "12:05pm EST", "5:05 PMST", "17:05+01:00"];
+    let rows: String = times.iter().map(|time| format!("2000-02-29 {time},1\n{time},1\n")).collect();
+    let world = World::new(&[("spec.yaml", spec), ("train.csv", &format!("at,y\n{rows}"))]);
+    world.train("job", "").done();
+    let export = bare_export(&world, "job");
+    assert_alike(&answers(&world, &export, "train.csv"), &answers(&world, "job", "train.csv"), "hours");
+    for wrong in ["2024-02-30", "2100-02-29", "2024-04-31", "2024-03-31 17:05 PM"] {
+        world.predict(&export, &[json!({"at": wrong})]).refused(&["takes a date"]);
+    }
+}
+
+#[test]
+fn numbers_far_from_zero_keep_their_digits() {
+    let row = |at: i32| {
+        let step = f64::from(at % 101 - 50);
+        format!("{},{}\n", if step == 7.0 { String::new() } else { (1.7e12 + step).to_string() }, 1.7e9 + step)
+    };
+    let rows = format!("x,y\n{}", (0..1010).map(row).collect::<String>());
+    let learned = "label: y\ncolumns: {x: {type: numeric, default: 1700000000007, normalize: true}}
+model: {type: linear_regressor, feature_columns: x}\ntrain: {epochs: 10, batch_size: 32}";
+    let stated = learned
+        .replace("label: y", "label: {source: y, normalize: {mean: 1700000010.5, std: 30}}")
+        .replace("true", "{mean: 1699999999990, std: 30}");
+    for spec in [learned, &stated] {
+        let world = World::new(&[("spec.yaml", spec), ("train.csv", &rows)]);
+        world.train("job", "").done();
+        world.train("job", "--epochs 12").done().logs(&["resuming"]);
+        let metrics = &world.run("evaluate job --eval-files train.csv --json").json()["metrics"];
+        assert!(metrics["average_loss"].as_f64().unwrap() < 0.1, "{metrics}");
+        assert!((metrics["label/mean"].as_f64().unwrap() - 1.7e9).abs() < 1e-3, "{metrics}");
+        for model in ["job".to_owned(), bare_export(&world, "job")] {
+            let instances = [json!({"x": 1.7e12 - 40.0}), json!({"x": 1.7e12 + 40.0}), json!({"x": "NaN"})];
+            for (answer, step) in world.predict(&model, &instances).lines().iter().zip([-40.0, 40.0, 7.0]) {
+                assert!((answer["predictions"][0].as_f64().unwrap() - 1.7e9 - step).abs() < 1.0, "{answer}");
+            }
+        }
+    }
+}
