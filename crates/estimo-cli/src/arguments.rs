@@ -64,8 +64,8 @@ pub struct Init {
     #[arg(required = true)]
     pub data: Vec<PathBuf>,
     /// The field to predict. Those of a file without a header are c1, c2 and so on
-    #[arg(long, value_name = "FIELD")]
-    pub label: String,
+    #[arg(long, value_name = "FIELD", required = true)]
+    pub label: Vec<String>,
     /// Such as dnn_classifier, or just linear or regressor [default: as the data suggests]
     #[arg(long, value_name = "TYPE")]
     pub model: Option<String>,

@@ -14,6 +14,7 @@ use crate::arguments::{
 };
 use crate::signals::stop_on_signal;
 use crate::status::Status;
+use crate::watchdog::Watchdog;
 use crate::{platform, text};
 
 pub fn run(
@@ -107,7 +108,16 @@ fn load(path: &Path, signature: Option<&str>, common: &Common, context: Context)
 }
 
 fn init(arguments: Init, status: &Status, out: &mut dyn Write) -> Result<()> {
-    let init = estimo::Init::new(arguments.data, arguments.label)
+    let [label] = &arguments.label[..] else {
+        return Err(Error::spec(format!(
+            "--label is given {} times, but a model has one label",
+            arguments.label.len()
+        ))
+        .with_hint(
+            "make a spec for each, and give the other labels to --ignore, so that they are no features",
+        ));
+    };
+    let init = estimo::Init::new(arguments.data, label)
         .ignore(arguments.ignore)
         .eval_files(arguments.eval_files)
         .context(context(status, arguments.common.threads));
@@ -118,7 +128,15 @@ fn init(arguments: Init, status: &Status, out: &mut dyn Write) -> Result<()> {
 }
 
 fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
-    let context = context(status, arguments.common.threads).stop_on(stop_on_signal());
+    let tf_config = std::env::var("TF_CONFIG").unwrap_or_default();
+    let stop = stop_on_signal();
+    // A task of a cluster may idle while the chief saves its shard.
+    let watchdog = Watchdog::start(&stop, tf_config.contains("\"ps\"") || tf_config.contains("\"worker\""));
+    let shown = status.clone();
+    let context = context(status, arguments.common.threads).stop_on(stop).on_progress(move |progress| {
+        watchdog.observe(progress);
+        shown.show(progress);
+    });
     let mut spec = Spec::from_file(&arguments.spec)?;
     arguments.relative_to.iter().for_each(|folder| _ = spec.relative_to(folder));
     crate::flags::apply(&arguments, &mut spec)?;
@@ -126,7 +144,7 @@ fn train(arguments: Train, status: &Status, out: &mut dyn Write) -> Result<()> {
         .train_files(arguments.train_files)
         .eval_files(arguments.eval_files)
         .continue_on_new_files(arguments.continues)
-        .tf_config(std::env::var("TF_CONFIG").unwrap_or_default())
+        .tf_config(tf_config)
         .context(context.clone());
     let report = arguments.warm_start_from.into_iter().fold(trainer, Trainer::warm_start_from).run()?;
     status.clear();
@@ -190,12 +208,10 @@ fn predict(model: &Path, arguments: PredictOptions, status: &Status, out: &mut d
     let context = context(status, arguments.common.threads);
     match arguments.output.filter(|path| path != Path::new("-")) {
         Some(path) => {
-            let model = load(
-                model,
-                arguments.signature_name.as_deref(),
-                &arguments.common,
-                context.stop_on(stop_on_signal()),
-            )?;
+            let stop = stop_on_signal();
+            Watchdog::start(&stop, false);
+            let model =
+                load(model, arguments.signature_name.as_deref(), &arguments.common, context.stop_on(stop))?;
             let predicted = model.predict_to_file(&instances, &path)?;
             status.say(&format!(
                 "wrote {} predictions to {}",

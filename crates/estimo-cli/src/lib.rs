@@ -9,6 +9,7 @@ mod serve;
 mod signals;
 mod status;
 mod text;
+mod watchdog;
 
 use std::ffi::OsString;
 use std::io::Write;

@@ -81,7 +81,10 @@ pub fn evaluation_line(evaluation: &Evaluation) -> String {
 pub fn training(report: &TrainReport) -> String {
     let (examples, speed) = (HumanCount(report.examples), HumanCount(report.examples_per_second as u64));
     let trained = format!("Trained on {examples} examples in {:.2} s, {speed} a second.\n", report.seconds);
-    let metrics = metrics(report.global_step, report.eval_examples, &report.metrics);
+    let mut metrics = metrics(report.global_step, report.eval_examples, &report.metrics);
+    if report.metrics_on == Some(estimo::MetricsOn::TrainingRows) {
+        metrics += "These are of rows that the model has trained on.\n";
+    }
     if report.examples > 0 { trained + &metrics } else { metrics }
 }
 

@@ -221,3 +221,78 @@ fn nothing_answers_from_untrained_weights() {
     }
     world.run("predict nowhere --input-files train.csv").refused(&["nowhere", "no such folder"]);
 }
+
+#[test]
+fn a_checkpoint_that_cannot_be_read_is_not_taken_for_damaged() {
+    let world = World::of_people(LINEAR, 100);
+    world.train("job", "--epochs 2 --set train.save_checkpoints_steps=10").done();
+    let data = world.path("job/model.ckpt-20.data-00000-of-00001");
+    std::fs::rename(&data, world.path("aside")).unwrap();
+    // As a volume that is not mounted leaves it.
+    std::os::unix::fs::symlink(world.path("volume"), &data).unwrap();
+    world.train("job", "--epochs 3").refused(&["cannot read", "model.ckpt-20"]);
+    world.run("predict job --input-files train.csv").refused(&["model.ckpt-20"]);
+    std::fs::rename(world.path("aside"), world.path("volume")).unwrap();
+    assert_eq!(world.train("job", "--epochs 3").json()["examples"], 100);
+}
+
+#[test]
+fn a_restored_checkpoint_is_used_and_one_that_did_not_lead_here_is_not_removed() {
+    let world = World::of_people(LINEAR, 100);
+    world.train("job", "").done();
+    world.copy(&world.path("job"), "backup");
+    world.train("job", "--epochs 5 --set train.keep_checkpoint_max=1").done();
+    world.write("job/model.ckpt-50.index", "");
+    for name in ["model.ckpt-10.index", "model.ckpt-10.data-00000-of-00001"] {
+        world.copy(&world.path("backup").join(name), &format!("job/{name}"));
+    }
+    assert_eq!(world.train("job", "--epochs 2").logs(&["using job/model.ckpt-10"]).json()["examples"], 100);
+    assert!(world.path("job/model.ckpt-50.data-00000-of-00001").exists());
+}
+
+#[test]
+fn a_users_files_are_neither_replaced_nor_pruned() {
+    let world = World::of_people(LINEAR, 20);
+    for name in ["checkpoint", "graphs.json"] {
+        world.write(&format!("{name}-job/{name}"), "mine");
+        world.train(&format!("{name}-job"), "").refused(&[&format!("{name} that estimo did not write")]);
+        assert_eq!(world.read(&format!("{name}-job/{name}")), "mine");
+    }
+    world.write("job/export/latest/1/saved_model.pb", "theirs");
+    world.train("job", "--epochs 9 --set eval.every_steps=1 --set eval.exporters=[latest]").done();
+    assert_eq!(world.read("job/export/latest/1/saved_model.pb"), "theirs");
+}
+
+#[test]
+fn a_header_that_swaps_two_fields_makes_other_rows() {
+    let world = World::of_people(LINEAR, 20);
+    world.train("job", "").done();
+    world.write("upper.csv", world.read("train.csv").replacen("age", "AGE", 1));
+    world.train("job", "--epochs 2 --train-files upper.csv").done();
+    world.write("swapped.csv", world.read("train.csv").replacen("id,age", "age,id", 1));
+    world.train("job", "--epochs 3 --train-files swapped.csv").refused(&["other rows", "--continue"]);
+}
+
+#[test]
+fn an_input_that_fails_saves_first() {
+    let world = World::of_people(&DEEP.replace(", normalize: true", ""), 1024);
+    world.write("train.csv", world.read("train.csv") + "1,old,cook,,,0,1||1,1,0,low,0\n");
+    world.train("job", "--batch-size 8 --set train.shuffle=false").refused(&["`old`", "saved at step 128"]);
+    assert_eq!(world.run("inspect job --json").json()["global_step"], 128);
+}
+
+#[test]
+fn sigterm_ends_a_trainer_that_waits_on_a_pipe() {
+    let world = World::new(&[("spec.yaml", LINEAR)]);
+    let mut command = world.training("job", "--train-files -");
+    let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let _open = child.stdin.take();
+    crate::server::wait_until("it had taken its folder", || world.path("job").exists());
+    crate::platform::signal(child.id(), "TERM");
+    crate::server::wait_until("it ended", || child.try_wait().unwrap().is_some());
+    let ended = child.wait_with_output().unwrap();
+    assert!(
+        String::from_utf8_lossy(&ended.stderr).contains("error: interrupted")
+            && ended.status.code() == Some(1)
+    );
+}

@@ -8,7 +8,7 @@ use crate::tasks::Tasks;
 use crate::world::{LINEAR, World, assert_close, people, repository};
 
 /// Each row has a weight of its own, which one visit moves by just its label.
-const COUNTER: &str = "label: y
+const COUNTER: &str = "label: {source: y, normalize: false}
 columns: {id: {type: identity, buckets: 30000}}
 model: {type: linear_regressor, feature_columns: [id], loss_reduction: sum, optimizer: {type: sgd, learning_rate: 1.0e-12}}
 train: {batch_size: 64}";
@@ -202,4 +202,34 @@ fn a_spec_job_runs_as_a_cluster_and_starts_again_if_a_server_is_killed() {
         "{job}"
     );
     assert_eq!(visits(&world, "job", 30_000), vec![40; 30_000]);
+}
+
+#[test]
+fn an_input_that_fails_in_a_cluster_saves_first() {
+    let world = counting_world(10_240);
+    world.write("rows/c.csv", "id,y\nlast,1\n");
+    let mut tasks = Tasks::new(&world, "chief worker");
+    tasks.start_all("job", "--train-files rows --set train.shuffle=false");
+    tasks.end("chief 0").refused(&["`last`", "saved at step 160"]);
+    assert_eq!(visits(&world, "job", 10_240), vec![1; 10_240]);
+}
+
+#[test]
+fn a_cluster_delivers_its_best_step() {
+    for roles in ["chief worker ps", "chief worker evaluator"] {
+        let world = World::of_people(LINEAR, 300);
+        // The opposite labels, so that each evaluation is worse than the first.
+        world.write("test.csv", "age,job,rich\n69,pilot,0\n20,clerk,1\n");
+        let flags = "--epochs 9 --eval-files test.csv --set train.early_stopping.patience=2";
+        let reports = Tasks::new(&world, roles).start_all("job", flags).finish();
+        let report = &reports["chief 0"];
+        assert_eq!((&report["global_step"], &report["last_step"]), (&json!(30), &json!(90)), "{roles}");
+        for model in ["job", report["export_dir"].as_str().unwrap()] {
+            let evaluation = world.run(&format!("evaluate {model} --eval-files test.csv --json")).json();
+            assert_eq!(
+                (&evaluation["global_step"], &evaluation["metrics"]),
+                (&json!(30), &report["metrics"])
+            );
+        }
+    }
 }

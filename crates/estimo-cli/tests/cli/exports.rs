@@ -130,7 +130,7 @@ fn an_export_for_lines_takes_them_as_tensorflow_would() {
 #[test]
 fn exporters_prune_and_the_best_remembers_across_runs() {
     // Each step moves the one weight to 0.5, 0.75, 0.875, and so on, while 0.8 would be best.
-    let spec = "label: y\ncolumns: {x: numeric}\nmodel: {type: linear_regressor, feature_columns: x, optimizer: {type: sgd, learning_rate: 0.25}}
+    let spec = "label: {source: y, normalize: false}\ncolumns: {x: numeric}\nmodel: {type: linear_regressor, feature_columns: x, optimizer: {type: sgd, learning_rate: 0.25}}
 input: {eval_files: test.csv}\neval: {every_steps: 1, exporters: [best, final, {type: latest, exports_to_keep: 2}]}";
     let world = World::new(&[("spec.yaml", spec), ("train.csv", "x,y\n0,1\n"), ("test.csv", "x,y\n0,0.8\n")]);
     world.train("job", "--epochs 3").done();

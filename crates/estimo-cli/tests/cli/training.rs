@@ -63,7 +63,7 @@ fn evaluations_come_when_asked_and_change_no_weight() {
 #[test]
 fn each_row_is_trained_on_once_an_epoch_across_runs_and_seeds() {
     // The label is so far away that each visit adds almost exactly 1 to the row's own weight.
-    let spec = "label: y
+    let spec = "label: {source: y, normalize: false}
 columns: {id: {type: identity, buckets: 3000}}
 model: {type: linear_regressor, feature_columns: id, loss_reduction: sum, optimizer: {type: sgd, learning_rate: 5e-10}}
 train: {batch_size: 70, shuffle_buffer: 1000}";
@@ -121,14 +121,15 @@ fn early_stopping_counts_evaluations_across_runs() {
         .train("whole", "--epochs 50 --eval-files test.csv")
         .logs(&["stopped early", "at step 10"])
         .json();
-    assert_eq!((&report["global_step"], &report["stopped_early"]), (&json!(40), &json!(true)));
+    assert_eq!((&report["last_step"], &report["stopped_early"]), (&json!(40), &json!(true)));
     for more in ["--train-steps 25", "--epochs 50", "--epochs 60"] {
         world.train("parts", &format!("{more} --eval-files test.csv")).done();
     }
     assert!(world.tensors("parts") == world.tensors("whole"));
+    assert_eq!(world.train("parts", "--epochs 60 --eval-files test.csv").json()["last_step"], 40);
     let mut command = world.training("steps", "--epochs 50 --eval-files test.csv --set eval.every_steps=4");
     command.args(["--set", "train.early_stopping={max_steps_without_decrease: 9}"]);
-    assert_eq!(crate::world::Ran::of(&mut command).json()["global_step"], 16);
+    assert_eq!(crate::world::Ran::of(&mut command).json()["last_step"], 16);
     world.train("alone", "").refused(&["early stopping needs", "--eval-files"]);
 }
 
@@ -153,7 +154,7 @@ fn divergence_is_named_and_leaves_the_folder_as_it_was() {
 #[test]
 fn dropout_drops_its_share_and_scales_the_rest() {
     // With a tiny rate, a unit's bias moves by its outgoing weight times the mean of its mask.
-    let spec = "label: y
+    let spec = "label: {source: y, normalize: false}
 columns: {x: numeric}
 model: {type: dnn_regressor, feature_columns: x, hidden_units: [400], activation_fn: linear, optimizer: {type: sgd, learning_rate: 0.5}}";
     let world = World::new(&[("spec.yaml", spec), ("train.csv", "x,y\n0,1\n")]);
@@ -173,7 +174,7 @@ model: {type: dnn_regressor, feature_columns: x, hidden_units: [400], activation
 
 #[test]
 fn lazy_adam_moves_only_the_rows_of_its_batch() {
-    let spec = "{label: y, columns: {id: {type: identity, buckets: 2}}, train: {batch_size: 1, shuffle: false},
+    let spec = "{label: {source: y, normalize: false}, columns: {id: {type: identity, buckets: 2}}, train: {batch_size: 1, shuffle: false},
                  model: {type: linear_regressor, feature_columns: id, optimizer: {type: lazy_adam, learning_rate: 0.1}}}";
     let world = World::new(&[("spec.yaml", spec), ("train.csv", "id,y\n0,1\n1,1\n")]);
     world.train("lazy", "").done();

@@ -42,7 +42,8 @@ fn rows_follow_their_words_and_new_words_start_fresh() {
 fn a_learned_vocabulary_keeps_the_old_ids_and_so_its_crosses() {
     let world = words();
     world.train("old", "--epochs 5 --set columns.w.values=null").done();
-    world.train("new", "--train-files still.csv --warm-start-from old --set columns.w.values=null").done();
+    world.write("more.csv", "w,x,x_text,weight,y\nc,1,p,1e-30,1\nc,1,p,1e-30,1\na,1,p,1e-30,1\n");
+    world.train("new", "--train-files more.csv --warm-start-from old --set columns.w.values=null").done();
     assert!(world.read("new/spec.yaml").contains("values: [b, a, c]"));
     let name = "linear/linear_model/w_X_x_text/weights";
     assert_eq!(world.tensors("new")[name], world.tensors("old")[name]);
@@ -120,4 +121,99 @@ fn a_checkpoint_of_tensorflows_can_be_inspected_but_not_asked() {
     );
     crate::world::Ran::of(world.command("predict").arg(&folder).args(["--input-files", "train.csv"]))
         .refused(&["--warm-start-from"]);
+}
+
+const HASHED: &str = "label: {source: y, vocabulary: [cat, dog]}
+columns: {w: {type: hash, buckets: 50}, x: numeric}
+model: {type: linear_classifier, feature_columns: [w, x], optimizer: sgd}";
+const NO_STEP: &str = "--set model.optimizer.learning_rate=1e-30";
+
+fn padded() -> World {
+    World::new(&[("spec.yaml", HASHED), ("train.csv", "x,w,y\n1, Up,cat\n2, down,dog\n")])
+}
+
+fn answers(world: &World, job: &str) -> Vec<serde_json::Value> {
+    world.run(&format!("predict {job} --input-files train.csv")).lines()
+}
+
+/// The weights of a job, as TensorFlow leaves them: with no spec and no trainer's state.
+fn strip(world: &World, job: &str, to: &str) {
+    let export = std::fs::read_dir(world.path(job).join("export/final")).unwrap().next().unwrap().unwrap();
+    world.copy(&export.path().join("variables"), to);
+}
+
+#[test]
+fn other_classes_and_other_readings_of_a_field_are_refused() {
+    let world = padded();
+    world.train("old", "").done();
+    for (change, cause) in [
+        ("label.vocabulary=[dog,cat]", "has the classes `cat`, `dog`"),
+        ("input.trim=false", "`input.trim` of the column `w`"),
+        ("columns.w.ignore_case=true", "`ignore_case` of the column `w`"),
+        ("columns.x.normalize=true", "`normalize` of the column `x`"),
+        ("columns.x.transform=log1p", "`transform` of the column `x`"),
+    ] {
+        world
+            .train("new", &format!("--warm-start-from old --set {change}"))
+            .refused(&[cause, "another meaning"]);
+    }
+}
+
+#[test]
+fn the_old_models_trimming_is_kept_or_else_must_be_stated() {
+    let world = padded();
+    world.train("old", "--epochs 9 --set input.trim=false").done();
+    for epochs in [1, 2] {
+        world.train("new", &format!("--warm-start-from old {NO_STEP} --epochs {epochs}")).done();
+        assert_eq!(answers(&world, "new"), answers(&world, "old"));
+    }
+    strip(&world, "old", "bare");
+    world.train("foreign", "--warm-start-from bare").refused(&["padded words such as ` Up`", "`input.trim`"]);
+    world.train("foreign", &format!("--warm-start-from bare {NO_STEP} --set input.trim=false")).done();
+    assert_eq!(answers(&world, "foreign"), answers(&world, "old"));
+}
+
+#[test]
+fn nothing_is_learned_anew_under_weights_that_come_without_a_spec() {
+    let world = padded();
+    world.write("spec.yaml", HASHED.replace("{type: hash, buckets: 50}", "vocabulary"));
+    world.train("old", "--epochs 9 --set columns.w.values=[down,Up]").done();
+    strip(&world, "old", "bare");
+    world.train("new", "--warm-start-from bare").refused(&["column `w` learns its vocabulary"]);
+    world.write("old.txt", "down\nUp\n");
+    let flags =
+        format!("--warm-start-from bare {NO_STEP} --set train.warm_start_from.vocabularies.w=old.txt");
+    world
+        .train("new", &format!("{flags} --set columns.x.normalize=true"))
+        .refused(&["column `x` learns its mean"]);
+    world.train("new", &flags).done();
+    assert_eq!(answers(&world, "new"), answers(&world, "old"));
+    // Words follow their rows into another spelling.
+    world
+        .train("folded", &format!("--warm-start-from old {NO_STEP} --set columns.w.ignore_case=true"))
+        .done();
+    assert_eq!(answers(&world, "folded"), answers(&world, "old"));
+}
+
+#[test]
+fn a_regressor_keeps_the_units_of_the_weights_that_it_continues() {
+    let spec = "label: y\ncolumns: {x: numeric}\nmodel: {type: linear_regressor, feature_columns: [x], optimizer: sgd}";
+    let world = World::new(&[
+        ("spec.yaml", spec),
+        ("train.csv", "x,y\n1,10\n2,30\n"),
+        ("new.csv", "x,y\n1,500\n2,900\n"),
+    ]);
+    world.train("standard", "--epochs 9").done();
+    world.train("raw", "--epochs 9 --set label.normalize=false").done();
+    strip(&world, "raw", "bare");
+    for (source, old) in
+        [("standard", "standard"), ("standard/export", "standard"), ("raw", "raw"), ("bare", "raw")]
+    {
+        let job = format!("from-{}", source.replace('/', "-"));
+        world.train(&job, &format!("--warm-start-from {source} --train-files new.csv {NO_STEP}")).done();
+        assert_eq!(answers(&world, &job), answers(&world, old), "{source}");
+    }
+    world
+        .train("other", "--warm-start-from standard --set label.normalize=false")
+        .refused(&["`label.normalize`"]);
 }

@@ -334,21 +334,48 @@ impl<'a> Study<'a> {
         parts.map(str::trim).filter(|part| !part.is_empty())
     }
 
+    /// The share of the parts that come in several different cells.
+    fn recurring_share(&self, separator: &str) -> f64 {
+        let parts = self.filled().unique().flat_map(|cell| cell.split(separator));
+        let counts = parts.map(str::trim).filter(|part| !part.is_empty()).counts();
+        let recurring: usize = counts.values().filter(|&&count| count > 1).sum();
+        recurring as f64 / counts.values().sum::<usize>().max(1) as f64
+    }
+
     /// What parts the cells into values that come again in other company.
     fn separator(&self, distinct: usize) -> Option<&'static str> {
+        let cells = self.filled().count();
+        let words = self.parts(Some(" ")).count();
+        let is_varied = distinct > 100 && 2 * distinct > cells;
+        let is_prose = is_varied && words >= 3 * cells || distinct > 20 && words >= 6 * cells;
         let parts_lists = |&separator: &&'static str| {
             let lists = self.filled().filter(|cell| cell.contains(separator)).count();
-            let are_numbers = || self.parts(Some(separator)).all(|part| part.parse::<f32>().is_ok());
-            lists > 0
-                && (separator == "||"
-                    || 20 * lists >= self.filled().count()
-                        && (are_numbers()
-                            || 4 * self.parts(Some(separator)).unique().count() <= 3 * distinct))
+            if 20 * lists < cells {
+                // A few lists among single values are plain to see. Among sentences or ids they are strays.
+                return separator == "||" && lists > 0 && !is_prose && !is_varied;
+            }
+            if self.parts(Some(separator)).all(|part| part.parse::<f32>().is_ok()) {
+                return true;
+            }
+            if separator == "||" {
+                return !is_prose || self.recurring_share(separator) >= 0.3;
+            }
+            4 * self.parts(Some(separator)).unique().count() <= 3 * distinct
         };
-        let is_prose = distinct > 100
-            && 2 * distinct > self.filled().count()
-            && self.parts(Some(" ")).count() >= 3 * self.filled().count();
         SEPARATORS.into_iter().find(parts_lists).or(is_prose.then_some(" "))
+    }
+
+    /// Whether words that differ only in letter case are different values, and not one that was typed in several ways.
+    fn case_matters(&self, words: &HashMap<&str, usize>) -> bool {
+        let lower = Folding { ignore_case: true, unify_accents: false };
+        if words.keys().map(|word| lower.word(word)).unique().count() == words.len() {
+            return false;
+        }
+        // Among many codes, such as those in base64, some differ only in case by chance.
+        let are_codes = words.len() > 1000 && words.keys().all(|word| !word.contains(' '));
+        let apart = self.targets.explained(self.cells.iter());
+        let joined = self.targets.explained(self.cells.iter().map(|cell| lower.word(cell)));
+        are_codes || apart > joined + 10.0 / self.cells.len() as f64
     }
 
     fn as_text(&mut self) -> Role {
@@ -374,12 +401,9 @@ impl<'a> Study<'a> {
             return Role::Vector(length, separator);
         }
         let words: HashMap<&str, usize> = parts.clone().counts();
-        let lower = Folding { ignore_case: true, unify_accents: false };
-        // Among many codes, such as those in base64, some differ only in case by chance.
-        let has_cases =
-            words.keys().map(|word| lower.word(word)).unique().count() < words.len() && words.len() <= 1000;
+        let has_letters = words.keys().any(|word| word.chars().any(char::is_alphabetic));
         let folding = Folding {
-            ignore_case: !is_integer && (has_cases || split == Some(" ")),
+            ignore_case: !is_integer && has_letters && (split == Some(" ") || !self.case_matters(&words)),
             unify_accents: words.keys().any(|word| !word.is_ascii()),
         };
         let distinct = self.estimate(parts.map(|word| folding.word(word)));

@@ -8,7 +8,7 @@ use estimo_model::encode::loose;
 use itertools::Itertools;
 
 use super::fields::has_unit;
-use super::numbers::{mean_and_std, significant};
+use super::numbers::mean_and_std;
 use super::sample::{MOST_LABELS, Sample};
 use super::signal::Targets;
 
@@ -22,8 +22,6 @@ pub enum Task {
         aliases: Vec<(String, String)>,
     },
     Numbers {
-        mean: f64,
-        std: f64,
         width: usize,
     },
 }
@@ -32,6 +30,8 @@ pub struct Label {
     pub task: Task,
     /// For each row of the sample.
     pub targets: Targets,
+    /// The rows whose label is a stray word among numbers.
+    pub bad_rows: u64,
     pub warning: Option<String>,
 }
 
@@ -94,7 +94,7 @@ fn classes(sample: &Sample) -> Result<Label> {
             format!("the class {} has {count} of the {rows} training rows; if it is a slip, mend it or list it in `label.aliases`", quoted(word))
         }),
     };
-    Ok(Label { task: Task::Classes { words, aliases }, targets, warning })
+    Ok(Label { task: Task::Classes { words, aliases }, targets, bad_rows: 0, warning })
 }
 
 /// Each sampled row's values.
@@ -108,6 +108,37 @@ fn values(sample: &Sample) -> Result<Vec<Vec<f64>>> {
         .map(of_row)
         .try_collect()
         .map_err(|cause: Error| cause.at(format!("the label {}", quoted(&sample.names[0]))))
+}
+
+/// A label of many different numbers is an amount, also if a few of its cells hold words.
+fn amounts_with_strays(sample: &Sample) -> Option<Label> {
+    let mut values = Vec::new();
+    let mut strays = Vec::new();
+    for row in &sample.rows {
+        let value = row.spelling.double(row.cells[0].as_bytes());
+        if value.is_err() {
+            strays.push(&row.cells[0]);
+        }
+        values.push(value.unwrap_or(f64::NAN));
+    }
+    let numbers = values.iter().copied().filter(|value| !value.is_nan()).collect_vec();
+    let distinct = numbers.iter().map(|number| number.to_bits()).unique().count();
+    if distinct <= MOST_NUMBERED_CLASSES || 20 * strays.len() > values.len() {
+        return None;
+    }
+    let (mean, _) = mean_and_std(&numbers);
+    Some(Label {
+        task: Task::Numbers { width: 1 },
+        targets: Targets::Numbers(
+            values.iter().map(|&value| if value.is_nan() { mean } else { value }).collect(),
+        ),
+        bad_rows: (strays.len() as u64 * sample.labelled()).div_ceil(values.len() as u64),
+        warning: Some(format!(
+            "the label {} holds amounts, but also cells such as {}, whose rows will be skipped; if these are classes, give --model classifier",
+            quoted(&sample.names[0]),
+            quoted(strays.first()?.as_bytes())
+        )),
+    })
 }
 
 pub fn study(sample: &Sample, is_regressor: Option<bool>) -> Result<Label> {
@@ -144,7 +175,7 @@ pub fn study(sample: &Sample, is_regressor: Option<bool>) -> Result<Label> {
                 "remove the unit or the currency sign, or give --model classifier if these are classes",
             ));
         }
-        Err(_) => return classes(sample),
+        Err(_) => return amounts_with_strays(sample).map_or_else(|| classes(sample), Ok),
         Ok(values) => values,
     };
     let all = values.iter().flatten().copied().filter(|value| !value.is_nan()).collect_vec();
@@ -156,11 +187,8 @@ pub fn study(sample: &Sample, is_regressor: Option<bool>) -> Result<Label> {
     {
         return classes(sample);
     }
-    let (mean, std) = mean_and_std(&all);
+    let (mean, _) = mean_and_std(&all);
     let targets =
         Targets::Numbers(values.iter().map(|row| if row[0].is_nan() { mean } else { row[0] }).collect());
-    let std = if std > 0.0 { significant(std, 2) } else { 1.0 };
-    // To a hundredth of the deviation.
-    let digits = 3 + (mean.abs() / std).log10().max(0.0) as usize;
-    Ok(Label { task: Task::Numbers { mean: significant(mean, digits), std, width }, targets, warning: None })
+    Ok(Label { task: Task::Numbers { width }, targets, bad_rows: 0, warning: None })
 }

@@ -90,6 +90,7 @@ impl Findings<'_> {
             }
         }
         let bad = sample.unlabelled
+            + self.label.bad_rows
             + fields
                 .iter()
                 .map(|field| (field.bad_share * sample.all_rows as f64).ceil() as u64)
@@ -128,10 +129,8 @@ impl Findings<'_> {
                     aliases.iter().map(|(alias, word)| format!("{}: {}", Word(alias), Word(word)));
                 lines.extend((!aliases.is_empty()).then(|| format!("  aliases: {{{}}}", pairs.join(", "))));
             }
-            Task::Numbers { mean, std, .. } => {
-                lines.push(format!(
-                    "  normalize: {{mean: {mean}, std: {std}}}  # predictions stay in the label's own units"
-                ));
+            Task::Numbers { .. } => {
+                lines.push("  # It is learned in standard units. Predictions are in its own.".to_owned())
             }
         }
         lines
@@ -139,7 +138,7 @@ impl Findings<'_> {
 
     fn model(&self, family: Family, columns: &Columns, rows: u64) -> Vec<String> {
         let name = FAMILIES.iter().find(|(_, own)| *own == family).map_or("", |(name, _)| name);
-        let (task, width) = if let Task::Numbers { width, .. } = self.label.task {
+        let (task, width) = if let Task::Numbers { width } = self.label.task {
             ("regressor", width)
         } else {
             ("classifier", 1)

@@ -35,8 +35,10 @@ pub fn versions(context: &Context, path: &Path, is_routine: bool) -> Result<Vec<
     }
     if !is_routine && storage.is_file(&path.join(SPEC_FILE))? {
         let checkpoints = JobFolder::new(storage, path).checkpoints()?;
-        let all: Vec<_> =
-            checkpoints.into_iter().filter_map(|prefix| Some((step_of(&prefix)?, prefix))).collect();
+        // A run that has delivered its best step has given up the later ones.
+        let delivered = checkpoints.last().and_then(|prefix| step_of(prefix));
+        let numbered = checkpoints.into_iter().filter_map(|prefix| Some((step_of(&prefix)?, prefix)));
+        let all: Vec<_> = numbered.filter(|(step, _)| Some(*step) <= delivered).collect();
         if !all.is_empty() {
             return Ok(all);
         }

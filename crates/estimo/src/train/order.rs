@@ -8,7 +8,7 @@ use estimo_kernels::random::Random;
 use serde::{Deserialize, Serialize};
 
 /// The first row that has not been trained on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub epoch: u64,
     pub window: usize,

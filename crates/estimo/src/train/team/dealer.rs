@@ -35,6 +35,15 @@ pub struct Outcome {
     pub rest: Option<Position>,
     pub bad_rows: u64,
     pub first_fault: Option<String>,
+    /// Why its input could not be read to the end.
+    pub failure: Option<InputFailure>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct InputFailure {
+    pub is_io: bool,
+    pub message: String,
+    pub hint: Option<String>,
 }
 
 pub struct Dealer {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use estimo_cluster::{Chief, Tables};
-use estimo_error::{Error, Result};
+use estimo_error::{Error, ErrorKind, Result};
 use estimo_model::spec::Cadence;
 
-use super::dealer::{Dealer, Outcome};
+use super::dealer::{Dealer, Outcome, Share};
 use super::work::Worker;
 use super::{EvalOrder, Team, Verdict};
 use crate::Evaluation;
@@ -53,6 +53,11 @@ impl<M: Trainee> Run<'_, M> {
         if outcome.steps > 0 {
             self.note_losses(pace, (outcome.loss_sum, outcome.steps), watch);
         }
+        if let Some(failure) = &outcome.failure {
+            let error =
+                Error::new(if failure.is_io { ErrorKind::Io } else { ErrorKind::Data }, &failure.message);
+            return Err(failure.hint.iter().fold(error, Error::with_hint));
+        }
         (more.bad_rows, more.first) = (outcome.bad_rows, outcome.first_fault.as_ref().map(Error::data));
         let Some(all) = (more.bad_rows > 0).then(|| faults.entry(outcome.share.start.epoch).or_default())
         else {
@@ -95,10 +100,12 @@ impl<M: Trainee> Run<'_, M> {
             let ((last_step, end_epoch), (step, epoch)) =
                 (self.next_pause(), (self.state.global_step, self.state.position.epoch));
             tables.count_from(step)?;
+            // The earliest share whose input has failed, with the cause.
+            let mut failed: Option<(Share, Error)> = None;
             loop {
                 let is_stopping = || context.check_stop().inspect_err(|_| chief.announce_stop()).is_err();
-                let is_open =
-                    dealer.step == step || self.due(&pace, Instant::now(), false, false) == [false; 2];
+                let is_open = failed.is_none()
+                    && (dealer.step == step || self.due(&pace, Instant::now(), false, false) == [false; 2]);
                 let deal = |dealer: &mut Dealer| {
                     _ = (!is_stopping() && is_open).then(|| chief.offer(|| dealer.next(last_step, end_epoch)))
                 };
@@ -112,7 +119,11 @@ impl<M: Trainee> Run<'_, M> {
                     .transpose()?;
                 for outcome in chief.results()?.into_iter().chain(own) {
                     dealer.settle(&outcome);
-                    self.take_outcome(&outcome, &mut faults, &mut pace, watch)?;
+                    if let Err(cause) = self.take_outcome(&outcome, &mut faults, &mut pace, watch)
+                        && failed.as_ref().is_none_or(|(share, _)| outcome.share.start < share.start)
+                    {
+                        failed = Some((outcome.share, cause));
+                    }
                 }
                 chief.warnings().iter().for_each(|warning| context.warn(warning));
                 self.report(&mut pace, Instant::now(), false, watch)?;
@@ -121,6 +132,12 @@ impl<M: Trainee> Run<'_, M> {
             self.report(&mut pace, Instant::now(), self.is_done(), watch)?;
             std::mem::swap(&mut self.batch, &mut worker.batches[0]);
             watch.without(|| tables.pull(self.model.shareable()))?;
+            if let Some((share, cause)) = failed {
+                // A run that resumes takes that share again, and any that came after it.
+                self.state.position = share.start;
+                self.state.shuffle = share.shuffle;
+                return self.save().and(Err(cause));
+            }
             if let Err(interrupted) = context.check_stop() {
                 return self.save().and(Err(interrupted));
             }

@@ -3,7 +3,7 @@
 use estimo_cluster::{Parcels, Tables};
 use estimo_error::{Error, ErrorKind, Result};
 
-use super::dealer::{Outcome, Share};
+use super::dealer::{InputFailure, Outcome, Share};
 use crate::train::feed::Feed;
 use crate::train::run::Setup;
 use crate::train::trainee::{Rows, Trainee};
@@ -47,6 +47,7 @@ impl<'a, R: Rows> Worker<'a, R> {
             rest: None,
             bad_rows: 0,
             first_fault: None,
+            failure: None,
         };
         let (mut is_over, mut taken, mut pending) = (false, 0, None);
         let (mut has_rows, mut has_gradients) = (false, false);
@@ -54,7 +55,20 @@ impl<'a, R: Rows> Worker<'a, R> {
             let ([batch, next_batch], [now, next, last]) = (&mut *batches, &mut *parcels);
             next_batch.clear();
             while next_batch.count() == 0 && !is_over && !(share.is_cut && taken == share.steps) {
-                is_over = feed.next(settings.batch_size, next_batch)?;
+                match feed.next(settings.batch_size, next_batch) {
+                    Ok(has_ended) => is_over = has_ended,
+                    Err(cause) if cause.kind() == ErrorKind::Interrupted => return Err(cause),
+                    // The steps under way are finished, so that the chief can save them.
+                    Err(cause) => {
+                        next_batch.clear();
+                        is_over = true;
+                        outcome.failure = Some(InputFailure {
+                            is_io: cause.kind() == ErrorKind::Io,
+                            message: cause.message().to_owned(),
+                            hint: cause.hint().map(str::to_owned),
+                        });
+                    }
+                }
             }
             let has_next = next_batch.count() > 0;
             if has_next {
