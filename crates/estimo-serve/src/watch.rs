@@ -37,6 +37,7 @@ pub struct Watcher {
     configs: Vec<ModelConfig>,
     seen: HashMap<String, HashMap<PathBuf, Seen>>,
     context: Context,
+    storage: Storage,
     routine: Option<Arc<Launcher>>,
     log: Log,
 }
@@ -55,6 +56,7 @@ impl Watcher {
             configs: Vec::new(),
             seen: HashMap::new(),
             context,
+            storage: Storage::default(),
             routine: routine.map(Arc::new),
             log,
         }
@@ -102,10 +104,7 @@ impl Watcher {
     /// load as well as a whole one. It is loaded again if they change.
     fn look(&self, name: &str, (number, path): &(u64, PathBuf), seen: &mut Seen, is_start: bool) {
         // In a bucket, each look at a file is a request.
-        if seen.loaded.is_some()
-            && is_url(path)
-            && Storage::default().locate(path).is_ok_and(|place| is_url(&place))
-        {
+        if seen.loaded.is_some() && self.storage.locate(path).is_ok_and(|place| is_url(&place)) {
             return;
         }
         let now = Some(stamp(&self.context, path));

@@ -1,6 +1,6 @@
 //! Where a `gs://` path leads: to one of the platform's buckets, or else to Cloud Storage.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
@@ -11,6 +11,9 @@ use serde::Deserialize;
 use crate::bucket::is_google_set_up;
 use crate::host::{locked, notify};
 use crate::{Storage, disk, resolve};
+
+/// The folders that the user has been told of. A command may have several storages.
+static ANNOUNCED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 /// The platform's state folder, unless a flag names another.
 pub fn default_state_folder() -> PathBuf {
@@ -121,7 +124,9 @@ impl Storage {
                 if is_held { Some(folder) } else { None }
             }
         };
-        if let Some(root) = root.as_ref().filter(|root| !is_url(root)) {
+        if let Some(root) = root.as_ref().filter(|root| !is_url(root))
+            && locked(&ANNOUNCED).insert(root.clone())
+        {
             notify(&format!("gs://{} is the platform's bucket, in {}", bucket.display(), root.display()));
         }
         let targets = settings.buckets.into_values().chain([shared]).filter(|place| is_url(place)).collect();

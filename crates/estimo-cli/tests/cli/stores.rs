@@ -148,6 +148,20 @@ fn a_trainer_whose_lease_was_taken_stops_writing() {
 }
 
 #[test]
+fn a_trainer_that_cannot_renew_its_lease_waits_and_then_goes_on() {
+    let (world, store) = world();
+    let line =
+        format!("{} {ENDLESS} --set train.save_checkpoints_secs=0.1", training("train.csv", "gs://out/job"));
+    let _trainer = Running::start(&world, "log", store.command(&world, &line));
+    wait_until("it saved", || store.text("/out/job/checkpoint").is_some());
+    store.intercept(|request| if request.writes(LOCK) { Some(Answer::new(503, "")) } else { None });
+    wait_until("it waited", || world.read("log").contains("the lock on its folder cannot be renewed"));
+    let last = store.text("/out/job/checkpoint");
+    store.intercept(|_| None);
+    wait_until("it saved again", || store.text("/out/job/checkpoint") != last);
+}
+
+#[test]
 fn a_lease_whose_answer_was_lost_is_still_ours_and_is_given_back() {
     let (world, store) = world();
     let inner = store.clone();
@@ -220,6 +234,11 @@ fn every_command_finds_the_platforms_buckets() {
     run("evaluate gs://out/one --eval-files gs://in/rows.csv").done();
     run("export gs://out/two --output gs://disk/models").done();
     run("inspect gs://disk/models").done();
+    let _server =
+        Running::start(&world, "log", store.isolated(&world, "serve gs://disk/models --listen 127.0.0.1:0"));
+    wait_until("it served", || world.read("log").contains("listening"));
+    assert!(world.read("log").contains("serving version"));
+    assert_eq!(world.read("log").matches("is the platform's").count(), 1);
     run("predict gs://disk/models --input-files gs://in/rows.csv --output gs://out/answers.jsonl").done();
     let direct = run("predict state/buckets/out/one --input-files train.csv").done();
     assert_eq!(world.read("state/buckets/out/answers.jsonl"), direct.out);
