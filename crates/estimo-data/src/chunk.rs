@@ -103,11 +103,6 @@ impl Chunk {
         fields
     }
 
-    /// Whether other chunks of its file may have other fields.
-    pub(crate) fn names_fields_by_row(&self) -> bool {
-        matches!(self.origin.layout, Layout::Json(_) | Layout::Libsvm(_))
-    }
-
     /// Makes each field that the schema asks for a key of each of its [lines](Self::lines), if those are JSON: a
     /// record's member, a partition's value, or a vector as a list.
     #[must_use]

@@ -107,6 +107,17 @@ fn first_lines(head: &[u8], is_all: bool) -> Vec<&[u8]> {
     LINES.rows(head, is_all).map(|(offset, _, record)| &head[offset..][..record.length]).collect()
 }
 
+/// The true cause, where a remark or a code fence makes JSON look like delimited text.
+fn not_a_table(head: &[u8], cause: Error) -> Error {
+    let is_json = |rest: &[u8]| starts_with_marks(rest, b'{', b"\"") || starts_with_marks(rest, b'[', b"{");
+    match memchr::memchr(b'\n', head) {
+        Some(end) if !head[..end].contains(&b',') && is_json(&head[end..]) => {
+            Error::data("line 1 is not JSON, but what follows it is").with_hint("remove that line")
+        }
+        _ => cause,
+    }
+}
+
 fn member_names(lines: &[&[u8]]) -> Vec<String> {
     json::listed(lines.iter().copied()).into_iter().map(|field| field.name).collect()
 }
@@ -189,7 +200,7 @@ impl Opening<'_> {
             let layout = Layout::Libsvm(Libsvm::bind(&schema).map_err(|cause| cause.at(&self.name))?);
             return Ok(of_lines(self.origin(layout, constants), cutter));
         }
-        match self.table(head, is_all).map_err(|cause| cause.at(&self.name))? {
+        match self.table(head, is_all).map_err(|cause| not_a_table(head, cause).at(&self.name))? {
             Some((table, constants)) => {
                 cutter.skip(table.preamble.0, table.preamble.1);
                 Ok(of_lines(self.origin(Layout::Table(table), constants), cutter))

@@ -47,8 +47,6 @@ pub struct Schema {
     pub spare: Vec<String>,
     /// Other names that the data is known to have, and that are therefore no slips for a field.
     pub unread: Vec<String>,
-    /// Whether a row of empty cells would be a valid example. If not, it is a spreadsheet's blank row.
-    pub allows_empty_row: bool,
     /// If set, a batch of a file with named columns goes on with text for each of them. These names may be among
     /// them, and help to find the header.
     pub all_cells: Option<Vec<String>>,

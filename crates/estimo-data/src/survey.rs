@@ -7,6 +7,7 @@ use estimo_error::{Result, is_url};
 use hashbrown::HashSet;
 
 use crate::catalog::{DataFile, data_files};
+use crate::chunk::Layout;
 use crate::listing::Listing;
 use crate::names::folded_name;
 use crate::open::OpenFile;
@@ -15,8 +16,10 @@ use crate::{Input, Listed, Schema};
 
 /// A field that only later rows have is rare, and looking for one that no row has must not take long.
 const SURVEYED_BYTES: usize = 64 << 20;
+/// LIBSVM is read to its end, unless it has more features than anyone would name one by one.
+const SURVEYED_FEATURES: usize = 1000;
 
-/// The fields that a file with a header has, or that the rows in the first [`SURVEYED_BYTES`] of other files have.
+/// The fields that a file with a header has, or that the rows of other files have.
 pub fn survey_fields(input: &Input, paths: &[PathBuf]) -> Result<Vec<Listed>> {
     let input = Input { notes: Default::default(), ..input.clone() };
     list(&input, &data_files(&input, paths)?)
@@ -34,7 +37,12 @@ fn list(input: &Input, files: &[DataFile]) -> Result<Vec<Listed>> {
                 listing.add(&field.name, field.shape);
             }
             bytes += chunk.bytes.len();
-            if bytes >= SURVEYED_BYTES || !chunk.names_fields_by_row() {
+            let has_seen_enough = match chunk.origin.layout {
+                Layout::Json(_) => bytes >= SURVEYED_BYTES,
+                Layout::Libsvm(_) => bytes >= SURVEYED_BYTES && listing.fields.len() > SURVEYED_FEATURES,
+                _ => true,
+            };
+            if has_seen_enough {
                 return Ok(listing.fields);
             }
         }

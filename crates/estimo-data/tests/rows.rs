@@ -307,9 +307,14 @@ fn a_json_document_is_streamed_and_its_list_is_checked() {
         read_bytes(&list, "[\n{\"a\":\n\"],\\\"\"} ,\n{\"a\": [1, 2]}\n]\n").unwrap(),
         ["],\"", "1||2"]
     );
-    for wrong in [r#"[{"a": 1}"#, r#"[{"a": 1},]"#, r#"[{"a": 1}][{"a": 2}]"#, r#"[{"a": 1}}"#] {
+    for wrong in [r#"[{"a": 1}"#, r#"[{"a": 1},]"#, r#"[{"a": 1}][{"a": 2}]"#, r#"[{"a": 1}}"#, r#"[{} {}]"#]
+    {
         assert_refused(read_bytes(&list, wrong), &["not a valid list"]);
     }
+    assert_refused(read_bytes(&list, "// Sales\n[{\"a\": 1}]"), &["line 1 is not JSON"]);
+    let folder = Folder::new(&[("list", "[\n {\"a\":\t1}\n]\n"), ("lines", "{\"a\":\t1}\n")]);
+    let fingerprint = |name| index(&list, &[folder.path(name)]).unwrap().fingerprint();
+    assert_eq!(fingerprint("list"), fingerprint("lines"));
     let request = Input { format: Format::JsonRequest, ..list };
     let text = r#"{"x": {"instances": [0]}, "y": "instances", "instances" : [{"a": 1}, {"a": 2}], "z": [3]}"#;
     assert_eq!(read_bytes(&request, text).unwrap(), ["1", "2"]);
@@ -325,6 +330,29 @@ fn what_expands_is_refused_before_it_is_decoded() {
     }
     let vector = r#"{"x": {"type": 0, "size": 2000000000, "indices": [], "values": []}}"#;
     assert_refused(read_bytes(&input(&["x"]), vector), &["over the limit"]);
+}
+
+#[test]
+fn a_long_list_in_a_cell_is_not_taken_for_fields() {
+    let list = "a|".repeat(200_000);
+    assert_eq!(read_bytes(&input(&["x", "y"]), format!("x,y\n{list},1\n")).unwrap(), [format!("{list}/1")]);
+}
+
+#[test]
+fn whole_instances_get_their_records_and_partitions_as_keys() {
+    let all = input(&["id", "device.os", "features", "region"]);
+    let mut chunks = Chunks::new(all.clone(), all.storage.expand(&[table("spark-json/region=x*")]).unwrap());
+    let chunk = chunks.next().unwrap().unwrap().flattened();
+    let expected = std::fs::read_to_string(table("spark.jsonl")).unwrap();
+    let (lines, _) = chunk.lines();
+    assert_eq!(lines.len(), 2);
+    for (line, expected) in lines.into_iter().zip(expected.lines()) {
+        let instance: serde_json::Value = serde_json::from_slice(line).unwrap();
+        let expected: serde_json::Value = serde_json::from_str(expected).unwrap();
+        for field in &all.schema.fields {
+            assert_eq!(instance.get(&field.name), expected.get(&field.name), "{}", field.name);
+        }
+    }
 }
 
 #[test]

@@ -264,7 +264,7 @@ impl Evaluator<'_> {
             let rows = (0..batch.rows).filter(|&row| !rejects.contains(row)).collect();
             Ok(Prepared { examples, rows, groups, rejects, sightings: sightings.unwrap_or_default() })
         };
-        for prepared in crate::rows::in_parallel(pool, chunks.enumerate(), |(_, chunk)| chunk, encode) {
+        for prepared in crate::room::in_parallel(pool, chunks.enumerate(), |(_, chunk)| chunk, encode) {
             let Prepared { examples, rows, groups, mut rejects, sightings } = prepared?;
             logits.clear();
             score(&examples, &mut logits);

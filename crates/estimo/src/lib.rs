@@ -47,6 +47,7 @@ mod peek;
 mod predict;
 mod predictor;
 mod preview;
+mod room;
 mod rows;
 #[doc(hidden)]
 #[allow(missing_docs)]

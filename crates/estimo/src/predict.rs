@@ -162,7 +162,7 @@ pub fn answer_files(
     let (files, pool) = (context.storage.expand(&instances.files)?, context.pool()?);
     let input = Input { table: instances.table.clone(), ..input };
     let share = instances.share;
-    let answers = crate::rows::in_parallel(
+    let answers = crate::room::in_parallel(
         &pool,
         Chunks::new(input, files.clone()).enumerate().skip(share.first).step_by(share.step).take(share.count),
         |(_, chunk)| chunk,

@@ -3,27 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use estimo_data::{Chunk, Field, Format, Header, Input, Kind, Rejects, Schema};
+use estimo_data::{Field, Format, Header, Input, Kind, Rejects, Schema};
 use estimo_error::{Error, Result, listed};
-use estimo_kernels::{Pipeline, Pool};
 use estimo_model::skew::{self, Sighting};
 use estimo_model::spec::{InputSpec, Spec};
 
 use crate::Context;
-
-/// Of the chunks that threads work on at once. Long lists take some thirty times their text once they are encoded.
-pub const WEIGHT_AT_ONCE: usize = 32 << 20;
-
-/// Maps `work` over items that each have a chunk, on as many threads as the chunks' sizes allow.
-pub fn in_parallel<I: 'static, T: Send + 'static>(
-    pool: &Pool,
-    items: impl Iterator<Item = I> + Send + 'static,
-    chunk_of: fn(&I) -> &Result<Chunk>,
-    work: impl Fn(I) -> T + Send + Sync + 'static,
-) -> Pipeline<T> {
-    let weighed = items.map(move |item| (chunk_of(&item).as_ref().map_or(0, Chunk::weight), item));
-    pool.weighed_pipeline(weighed, 4 * pool.threads(), WEIGHT_AT_ONCE, work)
-}
 
 /// How to read a spec's files. Only training insists that `input.names` means no header.
 pub fn input(context: &Context, settings: &InputSpec, schema: Schema, is_training: bool) -> Input {

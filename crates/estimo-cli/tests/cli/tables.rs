@@ -3,7 +3,8 @@
 use estimo_kernels::random::Random;
 use serde_json::json;
 
-use crate::world::World;
+use crate::store::Store;
+use crate::world::{Ran, World};
 
 /// Runs `init`, and trains `job` on its spec.
 fn learn(world: &World, job: &str, data: &str, label: &str) -> String {
@@ -51,6 +52,27 @@ fn hive_partitions_give_the_model_of_the_flat_table() {
     learn(&world, "hive", "table", "c2");
     assert_eq!(answers(&world, "hive", "table"), answers(&world, "flat", "flat.csv"));
     assert!(learn(&world, "towns", "table", "town").contains("names: [c1, c2]"));
+}
+
+#[test]
+fn a_bucket_has_partitions_and_delta_tables_too() {
+    let spec = "label: y
+columns: {x: numeric, town: vocabulary}
+model: {type: linear_classifier, feature_columns: [x, town]}";
+    let world = World::new(&[("spec.yaml", spec), ("train.csv", "x,y,town\n1,0,Oslo\n2,1,Rome\n3,1,\n")]);
+    world.train("job", "").done();
+    let store = Store::start(&world);
+    store.put("/data/t/town=Oslo/a.csv", "x\n1\n");
+    store.put("/data/t/town=Rome/a.csv", "x\n2\n");
+    store.put("/data/t/late.csv", "x\n3\n");
+    let predict =
+        |files: &str| Ran::of(&mut store.command(&world, &format!("predict job --input-files {files}")));
+    assert_eq!(predict("s3://data/t").done().out, answers(&world, "job", "train.csv"));
+    store.put("/data/d/_delta_log/00000000000000000001.json", "{}");
+    store.put("/data/d/a.parquet", "PAR1");
+    for files in ["s3://data/d", "s3://data/d/*.parquet"] {
+        predict(files).refused(&["the Delta table s3://data/d", "lacks version 0"]);
+    }
 }
 
 #[test]

@@ -26,6 +26,8 @@ enum Stage {
     /// After a comma.
     NextItem,
     InItem,
+    /// In white space after an item.
+    AfterItem,
     AfterList,
 }
 
@@ -56,7 +58,11 @@ impl Scanner {
             return Err("a string has a line break");
         }
         if !was_in_string && byte.is_ascii_whitespace() {
-            return Ok((self.stage == Stage::InItem).then_some(b' '));
+            if self.stage == Stage::InItem && self.depth == self.item_depth() {
+                self.stage = Stage::AfterItem;
+            }
+            let on_one_line = if byte == b'\t' { byte } else { b' ' };
+            return Ok((self.stage == Stage::InItem).then_some(on_one_line));
         }
         let mark = if was_in_string { b'"' } else { byte };
         let depth = self.depth;
@@ -73,11 +79,12 @@ impl Scanner {
         }
         let (stage, given) = match (self.stage, mark) {
             _ if depth > self.item_depth() => (Stage::InItem, Some(byte)),
-            (Stage::InItem, b',') => (Stage::NextItem, Some(b'\n')),
-            (Stage::InItem, b']') => (Stage::AfterList, Some(b'\n')),
+            (Stage::InItem | Stage::AfterItem, b',') => (Stage::NextItem, Some(b'\n')),
+            (Stage::InItem | Stage::AfterItem, b']') => (Stage::AfterList, Some(b'\n')),
             (Stage::FirstItem, b']') => (Stage::AfterList, None),
             (_, b',' | b']') => return Err("a comma stands where an instance should"),
             (_, b'}') => return Err("a brace closes its list"),
+            (Stage::AfterItem, _) => return Err("two instances have no comma between them"),
             _ => (Stage::InItem, Some(byte)),
         };
         self.stage = stage;

@@ -64,18 +64,22 @@ impl Reading {
     fn new(mut dialect: Dialect, head: &[u8], is_all: bool, skipped: (usize, u64)) -> Result<Self> {
         let escapes = dialect.find_backslash_escapes(head, head.len(), is_all);
         dialect.has_backslash_escapes = escapes.unwrap_or(dialect.has_backslash_escapes);
-        let rows =
-            dialect.rows(&head[skipped.0..], is_all).take(2 * TITLE_ROWS).map(|(offset, lines, record)| {
-                let start = (skipped.0 + offset, skipped.1 + lines);
-                let text = &head[start.0..][..record.length];
-                if memchr::memchr_iter(dialect.delimiter, text).count() >= MOST_FIELDS {
+        let mut rows = Vec::new();
+        for (offset, lines, record) in dialect.rows(&head[skipped.0..], is_all).take(2 * TITLE_ROWS) {
+            let start = (skipped.0 + offset, skipped.1 + lines);
+            let text = &head[start.0..][..record.length];
+            if memchr::memchr_iter(dialect.delimiter, text).count() >= MOST_FIELDS {
+                if rows.is_empty() {
                     return Err(Error::data(format!("line {} has over {MOST_FIELDS} fields", start.1 + 1)));
                 }
-                let mut cells = dialect.cells(text);
-                cells.truncate(MOST_FIELDS);
-                Ok(Row { cells, start, end: (start.0 + record.consumed, start.1 + record.lines) })
-            });
-        Ok(Self { rows: rows.collect::<Result<_>>()?, dialect, skipped })
+                // Under another delimiter, this is one cell with a long list.
+                break;
+            }
+            let mut cells = dialect.cells(text);
+            cells.truncate(MOST_FIELDS);
+            rows.push(Row { cells, start, end: (start.0 + record.consumed, start.1 + record.lines) });
+        }
+        Ok(Self { rows, dialect, skipped })
     }
 
     /// How many rows have the most usual count of cells, and that count. One cell shows nothing.

@@ -217,13 +217,12 @@ impl Part<'_> {
             && self.about.encodings().any(|encoding| encoding == Encoding::DELTA_BYTE_ARRAY)
     }
 
-    /// Of one value in Arrow, without its text.
+    /// Of one value in a batch, without its text.
     fn width(self) -> u64 {
         match self.about.column_type() {
-            Type::BOOLEAN | Type::INT32 | Type::FLOAT => 4,
-            Type::INT64 | Type::INT96 | Type::DOUBLE => 8,
+            Type::BOOLEAN | Type::INT32 | Type::INT64 | Type::INT96 | Type::FLOAT | Type::DOUBLE => 8,
             Type::BYTE_ARRAY => 16,
-            Type::FIXED_LEN_BYTE_ARRAY => self.about.column_descr().type_length().max(4) as u64,
+            Type::FIXED_LEN_BYTE_ARRAY => self.about.column_descr().type_length().max(8) as u64,
         }
     }
 

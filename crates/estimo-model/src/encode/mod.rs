@@ -52,8 +52,6 @@ impl Encoder {
             let unread = |name: &String| schema.fields.iter().all(|field| field.name != *name);
             let weights = targets::weight_number(spec).map(|number| number.field);
             schema.spare = [spec.label.field.clone()].into_iter().chain(weights).filter(unread).collect();
-            let numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
-            schema.allows_empty_row = numbers.into_iter().all(|number| number.default.is_some());
         }
         Self { schema, layout: Arc::new(layout), numbers, rules, targets }
     }

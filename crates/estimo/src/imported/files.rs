@@ -138,9 +138,13 @@ pub fn answers(
     }
     let pass = Arc::new(pass);
     let worker = Arc::clone(&pass);
-    let mut pieces = pool.pipeline(
-        [Ok(Piece::Read(first))].into_iter().chain(chunks.map(|chunk| chunk.map(Piece::Unread))).enumerate(),
+    let weight =
+        |piece: &Result<Piece>| if let Ok(Piece::Unread(chunk)) = piece { chunk.weight() } else { 0 };
+    let pieces = [Ok(Piece::Read(first))].into_iter().chain(chunks.map(|chunk| chunk.map(Piece::Unread)));
+    let mut pieces = pool.weighed_pipeline(
+        pieces.enumerate().map(move |(number, piece)| (weight(&piece), (number, piece))),
         4 * pool.threads() + share.step * (pool.threads() - 1),
+        *crate::room::WEIGHT_AT_ONCE,
         move |(number, piece)| worker.run(number, piece?),
     );
 

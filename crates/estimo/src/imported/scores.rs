@@ -197,9 +197,10 @@ impl Imported {
             Ok((results.unwrap_or_default(), rows))
         };
         let (mut scorer, mut faults) = (None, Faults::default());
-        for ran in pool.pipeline(
+        for ran in crate::room::in_parallel(
+            &pool,
             Chunks::new(estimo_data::Input { table: request.table.clone(), ..input }, files.clone()),
-            4 * pool.threads(),
+            |chunk| chunk,
             run,
         ) {
             let (results, Rows { carried, mut rejects, warnings, spelling, .. }) = ran?;

@@ -177,7 +177,8 @@ impl Reader<'_> {
         let (pool, isa) = (self.context.pool()?, self.isa);
         let parse = move |chunk: Result<Chunk>| chunk.map(|chunk| (chunk.spelling(), chunk.parse(isa)));
         let (mut faults, mut rows) = (Faults::default(), 0);
-        for parsed in rows::in_parallel(&pool, Chunks::new(input, files.clone()), |chunk| chunk, parse) {
+        for parsed in crate::room::in_parallel(&pool, Chunks::new(input, files.clone()), |chunk| chunk, parse)
+        {
             let (spelling, (batch, rejects)) = parsed?;
             faults.add(&Faults::new(&rejects, Vec::new()), self.settings.skip_limit)?;
             take(&batch, &rejects, spelling);

@@ -17,6 +17,8 @@ use crate::rows::{self, Faults};
 
 /// The chunks that the statistics come from.
 const SAMPLED_CHUNKS: usize = 10;
+/// They are held together, so there are fewer if those after the first would weigh more than this.
+const SAMPLED_WEIGHT: usize = 32 << 20;
 /// Of files that cannot be read by ranges. The rest goes to a temporary file, which is no slower than fresh memory.
 const SPOOLED_IN_MEMORY: u64 = 16 << 20;
 
@@ -78,7 +80,7 @@ impl Reading<'_> {
         let source = Arc::clone(&data.index);
         let reader = Arc::clone(&learner);
         let sieve = Sieve::new(spec);
-        let tallies = pool.pipeline(0..data.index.chunks(), 4 * pool.threads(), move |number| -> Result<_> {
+        let tallies = crate::room::over_index(pool, &data.index, move |number| -> Result<_> {
             let (mut batch, mut rejects) = source.read(number)?.parse(isa);
             let mut faults = keep_training_rows(&sieve, &mut batch, &mut rejects);
             let tally = reader.tally(&batch, &mut rejects);
@@ -111,7 +113,8 @@ impl Reading<'_> {
     /// The rows that train, in chunks from all over the data.
     fn sample(self, data: &Data, spec: &Spec) -> Result<Vec<(Batch, Rejects)>> {
         let (last, isa, source) = (data.index.chunks() - 1, self.isa, Arc::clone(&data.index));
-        let steps = last.min(SAMPLED_CHUNKS - 1);
+        let heaviest = (0..=last).map(|number| source.weight(number)).fold(1, usize::max);
+        let steps = last.min(SAMPLED_CHUNKS - 1).min(SAMPLED_WEIGHT / heaviest);
         let numbers = (0..=steps).map(move |step| step * last / steps.max(1));
         let sieve = Sieve::new(spec);
         let sample = self.pool.pipeline(numbers, SAMPLED_CHUNKS, move |number| {

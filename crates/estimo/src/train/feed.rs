@@ -8,9 +8,9 @@ use estimo_error::Result;
 use estimo_kernels::{Pipeline, Pool};
 
 use super::order::{self, Position, Shuffle};
-use super::room::Room;
 use super::run::Setup;
 use super::trainee::{Encode, Rows, Trainee};
+use crate::room::Room;
 use crate::rows::{Encoded, Faults};
 
 pub struct Feed<R> {

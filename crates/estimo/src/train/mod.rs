@@ -7,7 +7,6 @@ mod feed;
 pub(crate) mod holdout;
 mod judging;
 mod order;
-mod room;
 mod run;
 mod saver;
 pub(crate) mod start;

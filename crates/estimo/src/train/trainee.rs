@@ -60,7 +60,7 @@ impl Pass<'_> {
         let (mut rows, mut faults, limit) =
             (0, Faults::default(), self.steps.map_or(u64::MAX, |steps| steps.saturating_mul(size as u64)));
         for encoded in
-            crate::rows::in_parallel(self.pool, self.chunks, |chunk| chunk, move |chunk| chunk.map(&*encode))
+            crate::room::in_parallel(self.pool, self.chunks, |chunk| chunk, move |chunk| chunk.map(&*encode))
         {
             let encoded = encoded?;
             faults.add(&encoded.faults, skip_limit)?;

@@ -108,7 +108,7 @@ impl WarmSource {
             }
             Ok(())
         };
-        for checked in reading.pool.pipeline(0..data.index.chunks(), 4 * reading.pool.threads(), check) {
+        for checked in crate::room::over_index(reading.pool, &data.index, check) {
             checked?;
             reading.context.check_stop()?;
         }

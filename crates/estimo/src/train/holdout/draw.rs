@@ -228,7 +228,7 @@ pub fn split(reading: Reading, all: &Data, request: &Request, ledger: Ledger) ->
     let mut lots = Lots::new(request.settings.seed);
     let mut faults = Faults::default();
     let mut rows = 0;
-    for (chunk, hashed) in reading.pool.pipeline(0..chunks, 4 * reading.pool.threads(), hash).enumerate() {
+    for (chunk, hashed) in crate::room::over_index(reading.pool, &all.index, hash).enumerate() {
         let hashed = hashed?;
         faults.add(&hashed.faults, request.skip_limit)?;
         for (row, (&hash, &class)) in hashed.hashes.iter().zip(&hashed.classes).enumerate() {

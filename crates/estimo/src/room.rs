@@ -1,0 +1,72 @@
+//! Keeping the chunks that are worked on within memory. A small compressed file may stand for gigabytes of lists.
+
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use estimo_data::{Chunk, Index};
+use estimo_error::{Error, ErrorKind, Result, human_bytes};
+use estimo_kernels::system::{address_space_left, available_memory};
+use estimo_kernels::{Pipeline, Pool};
+
+/// Lighter chunks are not worth a look at the system's files.
+const HEAVY: usize = 4 << 20;
+/// The memory that parsing and encoding may take for each byte of a chunk.
+const GROWTH: u64 = 32;
+
+/// Of the chunks that threads work on at once. Results do not depend on it.
+pub static WEIGHT_AT_ONCE: LazyLock<usize> =
+    LazyLock::new(|| (memory_left() / (16 * GROWTH)).min(1 << 30) as usize);
+
+/// Maps `work` over items that each have a chunk, on as many threads as the chunks' sizes allow.
+pub fn in_parallel<I: 'static, T: Send + 'static>(
+    pool: &Pool,
+    items: impl Iterator<Item = I> + Send + 'static,
+    chunk_of: fn(&I) -> &Result<Chunk>,
+    work: impl Fn(I) -> T + Send + Sync + 'static,
+) -> Pipeline<T> {
+    let weighed = items.map(move |item| (chunk_of(&item).as_ref().map_or(0, Chunk::weight), item));
+    pool.weighed_pipeline(weighed, 4 * pool.threads(), *WEIGHT_AT_ONCE, work)
+}
+
+/// As [`in_parallel`], over the numbers of an index's chunks.
+pub fn over_index<T: Send + 'static>(
+    pool: &Pool,
+    index: &Arc<Index>,
+    work: impl Fn(usize) -> T + Send + Sync + 'static,
+) -> Pipeline<T> {
+    let index = Arc::clone(index);
+    let weighed = (0..index.chunks()).map(move |number| (index.weight(number), number));
+    pool.weighed_pipeline(weighed, 4 * pool.threads(), *WEIGHT_AT_ONCE, work)
+}
+
+/// For training, which holds every row of its shuffle buffer, and so may have to refuse more.
+pub struct Room {
+    threads: u64,
+    /// Held while a chunk is encoded, once there is no room for one on each thread.
+    turn: Mutex<()>,
+}
+
+fn memory_left() -> u64 {
+    available_memory().into_iter().chain(address_space_left()).min().unwrap_or(u64::MAX)
+}
+
+impl Room {
+    pub fn new(threads: usize) -> Self {
+        Self { threads: threads as u64, turn: Mutex::new(()) }
+    }
+
+    /// Calls `encode` for a chunk of this weight, if there is room.
+    pub fn admit<T>(&self, weight: usize, encode: impl FnOnce() -> Result<T>) -> Result<T> {
+        let needed = GROWTH * weight as u64;
+        if weight < HEAVY || memory_left() / self.threads >= needed {
+            return encode();
+        }
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let left = memory_left();
+        if left >= needed {
+            return encode();
+        }
+        let message = format!("the rows being shuffled leave only {} of memory", human_bytes(left.into()));
+        Err(Error::new(ErrorKind::Resources, message)
+            .with_hint("lower `train.shuffle_buffer`, or shorten the rows"))
+    }
+}
