@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use estimo_data::Schema;
+use estimo_data::{Rejects, Schema};
 use estimo_error::{Error, Result};
 use estimo_formats::bundle::{Bundle, BundleWriter};
 use estimo_graph::build::{Graph, Mode, Placeholder, Value};
@@ -17,7 +17,7 @@ use estimo_model::spec::{Exporter, GraphSpec, Serving, ServingInput};
 use crate::exports::Contents;
 use crate::imported::Imported;
 use crate::job_folder::JobFolder;
-use crate::predict::key_clash;
+use crate::predict::{key_clash, overflow};
 use crate::rows::{Encoded, Faults};
 use crate::train::data::Reading;
 use crate::train::start::{Settings, Start};
@@ -110,13 +110,37 @@ impl Judge {
     }
 
     pub fn evaluate(&self, spec: &GraphSpec, weights: &Weights, pass: Pass) -> Result<Evaluation> {
-        let (pool, step, mut measures) = (pass.pool, pass.global_step, (self.fresh)());
+        let Pass { context, pool, global_step: step, .. } = pass;
+        let run = |batch: &custom::Rows| {
+            self.program.run(pool, weights, &batch.tensors()?[..self.program.inputs().len()], [0, step])
+        };
+        let mut measures = (self.fresh)();
+        let mut rows_before = 0;
+        let mut overflows = Faults::default();
         let take = |batch: &custom::Rows| {
-            let inputs = batch.tensors()?;
-            measures.add(
-                batch.count(),
-                &self.program.run(pool, weights, &inputs[..self.program.inputs().len()], [0, step])?,
-            )
+            let first = rows_before + 1;
+            rows_before += batch.count() as u64;
+            let results = run(batch)?;
+            if has_finite_loss(&results)? {
+                return measures.add(batch.count(), &results);
+            }
+            let mut rejects =
+                Rejects::new("the evaluation data".into(), "row", (first..=rows_before).collect());
+            let mut sound = custom::Rows::new(&self.inputs);
+            for row in 0..batch.count() {
+                let mut alone = custom::Rows::new(&self.inputs);
+                alone.push(batch, row);
+                if has_finite_loss(&run(&alone)?)? {
+                    sound.push(batch, row);
+                } else {
+                    rejects.reject(row, None, overflow());
+                }
+            }
+            overflows.add(&Faults::new(&rejects, Vec::new()), spec.input.skip_limit)?;
+            if sound.count() == 0 {
+                return Ok(());
+            }
+            measures.add(sound.count(), &run(&sound)?)
         };
         let (rows, faults) = pass.in_batches(
             self.encoder(Isa::detect()?),
@@ -125,8 +149,22 @@ impl Judge {
             spec.input.skip_limit,
             take,
         )?;
-        Ok(Evaluation::of(step, rows, faults.bad_rows, measures.finish()?))
+        if overflows.bad_rows == rows {
+            return Err(overflows.nothing_usable(&[]));
+        }
+        overflows.warn_of_bad_rows(context, "the evaluation data");
+        Ok(Evaluation::of(
+            step,
+            rows - overflows.bad_rows,
+            faults.bad_rows + overflows.bad_rows,
+            measures.finish()?,
+        ))
     }
+}
+
+/// Of the results of a [`Judge`]'s program, which start with the loss.
+fn has_finite_loss(results: &[Tensor]) -> Result<bool> {
+    Ok(results[0].values::<f32>()?.iter().all(|loss| loss.is_finite()))
 }
 
 /// The weights of a checkpoint that its graphs need.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use estimo_error::{Error, Result, is_url};
 use estimo_graph::paddle;
 use estimo_graph::tensorflow::GRAPH_FILE;
-use estimo_storage::Storage;
+use estimo_storage::{DELTA_LOG, Storage};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
@@ -96,7 +96,11 @@ fn check_replaceable(storage: &Storage, instances: &Instances, path: &Path) -> R
     let refusal = |cause: &str| Error::io("write", path, cause).with_hint("give the output another name");
     let inputs: Result<Vec<PathBuf>> =
         storage.expand(&instances.files)?.iter().map(|file| storage.locate(file)).collect();
-    if is_among(&storage.locate(path)?, &inputs?) {
+    let inputs = inputs?;
+    // A Delta table is listed as its log.
+    let holds_it =
+        |log: &PathBuf| log.ends_with(DELTA_LOG) && storage.is_within(path, &log.with_file_name("."));
+    if is_among(&storage.locate(path)?, &inputs) || inputs.iter().any(holds_it) {
         return Err(refusal("it is one of the input files"));
     }
     if let Some(file) = storage.real_path(path)

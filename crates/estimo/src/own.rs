@@ -32,8 +32,9 @@ pub struct Own {
 pub type Key = (usize, String);
 
 /// The names that the training files had. None of them is a slip for another.
-fn training_fields(spec: &Spec) -> Vec<String> {
-    spec.input.field_order.iter().chain(&spec.input.text.names).flatten().cloned().collect()
+pub fn training_fields(spec: &Spec) -> Vec<String> {
+    let listed = spec.input.field_order.iter().chain(&spec.input.text.names).flatten();
+    listed.chain([&spec.label.field]).cloned().collect()
 }
 
 impl Own {

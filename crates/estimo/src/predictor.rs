@@ -20,7 +20,7 @@ use crate::exports::{self, EXPORTS, Exported};
 use crate::imported::{Imported, is_serialized};
 use crate::job_folder::{self, JobFolder, SPEC_FILE};
 use crate::locate::{Located, locate};
-use crate::own::Own;
+use crate::own::{Own, training_fields};
 use crate::predict::{Answered, Instances, Predicted, answer_files};
 use crate::train::start::Source;
 use crate::train::trainee::Pass;
@@ -62,6 +62,7 @@ struct OwnGraph {
     folder: PathBuf,
     takes_strings: bool,
     keys: Vec<String>,
+    training_fields: Vec<String>,
     loaded: OnceLock<Result<Imported>>,
 }
 
@@ -78,6 +79,7 @@ impl OwnGraph {
             Ok(Imported::of_canned(
                 SavedModel::open(&context.storage, &self.folder)?.load(None, Isa::detect()?)?,
                 Isa::detect()?,
+                &self.training_fields,
             ))
         };
         self.loaded.get_or_init(load).as_ref().map(Some).map_err(Error::clone)
@@ -232,7 +234,13 @@ impl Predictor {
         checkpoint::restore(&mut network, &bundle, global_step)?;
         let (takes_strings, keys) =
             (spec.eval.serving.input != ServingInput::Tensors, spec.eval.serving.keys.clone());
-        let graph = Arc::new(OwnGraph { folder, takes_strings, keys, loaded: OnceLock::new() });
+        let graph = Arc::new(OwnGraph {
+            folder,
+            takes_strings,
+            keys,
+            training_fields: training_fields(&spec),
+            loaded: OnceLock::new(),
+        });
         let kind = Kind::Own(Arc::new(Own::new(&spec, network, isa)), Arc::new(spec), Some(graph));
         Ok(Self { context, draft, kind, global_step, job_dir: None })
     }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::server::Server;
 use crate::serving::PREDICT;
-use crate::world::World;
+use crate::world::{World, repository};
 
 /// `incomes` is a field of the files that the model does not read. The tiny spread of `rate` makes 3e38 overflow.
 fn trained() -> World {
@@ -80,4 +80,36 @@ fn a_text_instance_is_exactly_one_row() {
     refuses(&[row, ""], "instance 2");
     let texts = json!({"instances": [format!("{row}\r\n"), "1,1,0.001,\"two\nlines\""]});
     assert_eq!(server.post("/v1/models/job:predict", &texts)["predictions"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn an_export_that_takes_examples_or_lines_refuses_the_same() {
+    let world = trained();
+    world.run("export job --output examples --serving-input example").done();
+    world.run("export job --output lines --serving-input csv").done();
+    // Written by TensorFlow: `rate` is 0, and then `incme`, `Income`, `incomes` or `customer` is 5.
+    let example = |b64: &str| world.predict("examples", &[json!({"b64": b64})]);
+    example("CiUKEQoFaW5jbWUSCBIGCgQAAKBAChAKBHJhdGUSCBIGCgQAAAAA").refused(&["`incme`"]);
+    example("CiYKEgoGSW5jb21lEggSBgoEAACgQAoQCgRyYXRlEggSBgoEAAAAAA==").refused(&["`Income`"]);
+    assert_eq!(
+        example("CicKEwoHaW5jb21lcxIIEgYKBAAAoEAKEAoEcmF0ZRIIEgYKBAAAAAA=").lines(),
+        example("CigKFAoIY3VzdG9tZXISCBIGCgQAAKBAChAKBHJhdGUSCBIGCgQAAAAA").lines()
+    );
+
+    world.predict("lines", &[json!("1,1,0.001,a")]).done();
+    world.predict("lines", &[json!("1,1,3e38,a")]).refused(&["overflows"]);
+    for text in ["1,1,0.001,a\n1,1,0.001,a", ""] {
+        world.predict("lines", &[json!(text)]).refused(&["line 1"]);
+    }
+}
+
+#[test]
+fn a_custom_model_is_not_measured_on_a_row_that_overflows_its_loss() {
+    let good = "age,job,income\n44,cook,2.5\n50,pilot,1\n";
+    let world = World::new(&[("good.csv", good), ("rows.csv", &format!("{good}30,cook,3e30\n"))]);
+    world.copy(&repository("tests/stored/1c76ca1/custom"), "job");
+    world.run("evaluate job --eval-files rows.csv").refused(&["row 3", "overflows"]);
+    let skipping = world.run("evaluate job --eval-files rows.csv --json --set input.on_bad_row=skip").json();
+    let without = world.run("evaluate job --eval-files good.csv --json").json();
+    assert_eq!((&skipping["skipped_rows"], &skipping["metrics"]), (&json!(1), &without["metrics"]));
 }

@@ -56,6 +56,12 @@ pub fn instance_shape(spec: &TensorSpec) -> (Option<Vec<i64>>, bool) {
 }
 
 impl Column {
+    /// Of an input of strings.
+    pub fn first_text(&self, row: usize) -> Option<&[u8]> {
+        let places = self.rows[row].as_ref()?.places();
+        self.elements.texts.get(places)?.first().map(|text| &**text)
+    }
+
     /// One with no rows for each input.
     pub fn for_inputs(signature: &Signature) -> Vec<Self> {
         let column = |(spec, &is_flag): (&TensorSpec, &bool)| {

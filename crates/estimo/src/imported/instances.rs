@@ -36,6 +36,8 @@ pub struct Reading {
     pub spelling: Spelling,
     /// The fields that go along with a row: keys, or its label and its group.
     pub carried: Vec<String>,
+    /// Whether an instance may leave one of them out, which is then null.
+    pub may_lack_carried: bool,
     /// Set if each line is itself the one input's value.
     pub lines: Option<Lines>,
     pub skips: bool,
@@ -70,11 +72,23 @@ fn parser(signature: &Signature) -> Option<(usize, &Content)> {
 
 impl Reading {
     pub fn new(settings: &InputSpec, carried: Vec<String>) -> Self {
-        Self { spelling: settings.text.spelling, carried, lines: None, skips: settings.skip_limit.is_some() }
+        Self {
+            spelling: settings.text.spelling,
+            carried,
+            may_lack_carried: false,
+            lines: None,
+            skips: settings.skip_limit.is_some(),
+        }
     }
 
     pub fn of_request() -> Self {
-        Self { spelling: Spelling::default(), carried: Vec::new(), lines: None, skips: false }
+        Self {
+            spelling: Spelling::default(),
+            carried: Vec::new(),
+            may_lack_carried: false,
+            lines: None,
+            skips: false,
+        }
     }
 
     /// Decides how files are cut into rows.
@@ -319,7 +333,9 @@ impl Rows {
         line: Option<&[u8]>,
     ) -> Result<(), Fault> {
         let (inputs, spelling) = (&signature.info.inputs, self.spelling);
-        if let Some(name) = reading.carried.iter().find(|name| instance.get(name).is_none()) {
+        if !reading.may_lack_carried
+            && let Some(name) = reading.carried.iter().find(|name| instance.get(name).is_none())
+        {
             return Err((Some(name.clone()), Error::data("the instance does not have this field")));
         }
         let names = inputs.iter().map(|input| &input.name);

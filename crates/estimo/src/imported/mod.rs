@@ -29,6 +29,7 @@ pub use instances::is_serialized;
 use instances::{Reading, Rows};
 pub use sample::sample;
 use serde_json::Value;
+use slips::ExampleNames;
 pub use values::{Elements, Given};
 
 use crate::predict::{self, Answered, key_clash, overflow};
@@ -39,6 +40,7 @@ pub struct Imported {
     isa: Isa,
     /// Whether it is the graph of one of estimo's canned models.
     is_canned: bool,
+    example_names: Option<ExampleNames>,
     /// The requests in a row whose answers were found not to depend on their batches.
     passed_checks: AtomicUsize,
     /// Each thread takes one while it works.
@@ -56,15 +58,17 @@ impl Imported {
             signature,
             isa,
             is_canned: false,
+            example_names: None,
             passed_checks: AtomicUsize::new(0),
             idle: Mutex::default(),
             warned: Mutex::default(),
         }
     }
 
-    /// For the graph of a canned model's export, which refuses a row that it overflows on.
-    pub fn of_canned(signature: Signature, isa: Isa) -> Self {
-        Self { is_canned: true, ..Self::new(signature, isa) }
+    /// For the graph of a canned model's export, which refuses a row that it overflows on or that has a slip.
+    pub fn of_canned(signature: Signature, isa: Isa, training_fields: &[String]) -> Self {
+        let example_names = ExampleNames::new(&signature, training_fields);
+        Self { is_canned: true, example_names, ..Self::new(signature, isa) }
     }
 
     /// Those that have not been given before.
@@ -96,6 +100,9 @@ impl Imported {
         reading: &Reading,
         may_go_on: &mut dyn FnMut(usize) -> bool,
     ) -> Option<Answered> {
+        if let Some(names) = &self.example_names {
+            names.reject_slips(&mut rows);
+        }
         let mut answered = Answered::default();
         match self.run(&mut rows, reading.skips, may_go_on)? {
             Ok(results) => answered = self.write(&rows, &results, 0, reading, may_go_on)?,
@@ -159,7 +166,8 @@ impl Imported {
         if let Some(key) = keys.iter().find(|key| *key == "error" || is_output(key)) {
             return Err(key_clash(key));
         }
-        let mut reading = Reading::new(&settings, keys);
+        let mut reading =
+            Reading { may_lack_carried: instances.may_lack_keys, ..Reading::new(&settings, keys) };
         let input =
             reading.plan(context, &self.signature, &settings, instances.format, instances.is_headerless)?;
         let files = context.storage.expand(&instances.files)?;

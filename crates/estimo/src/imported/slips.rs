@@ -3,7 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use estimo_data::{Slip, Slips, folded_name};
+use estimo_formats::example;
 use estimo_graph::{Content, Signature};
+
+use super::instances::Rows;
 
 /// The names that a signature reads. It is made once an instance both lacks one and has another key.
 pub struct Names {
@@ -42,5 +45,54 @@ impl Names {
             }
         }
         self.slips.find(keys)
+    }
+}
+
+/// The names in the serialized `tf.Example`s of a canned model. Its graph would pass over a slip among them.
+pub struct ExampleNames {
+    input: usize,
+    features: Vec<String>,
+    /// The features, and the other fields of the training files.
+    known: HashSet<String>,
+}
+
+impl ExampleNames {
+    /// `None` unless the signature parses examples.
+    pub fn new(signature: &Signature, training_fields: &[String]) -> Option<Self> {
+        signature.contents.iter().enumerate().find_map(|(input, content)| {
+            let Content::Examples(features) = content else { return None };
+            let features: Vec<String> = features.iter().map(|feature| feature.name.clone()).collect();
+            let known = features.iter().chain(training_fields).cloned().collect();
+            Some(Self { input, features, known })
+        })
+    }
+
+    pub fn reject_slips(&self, rows: &mut Rows) {
+        let mut slips = None;
+        let mut keys = Vec::new();
+        for row in 0..rows.count() {
+            let Some(serialized) = rows.columns[self.input].first_text(row) else { continue };
+            keys.clear();
+            // The graph says what is wrong with one that is malformed.
+            let _ = example::read(serialized, |name, _| keys.extend(str::from_utf8(name)));
+            if keys.iter().all(|key| self.known.contains(*key)) {
+                continue;
+            }
+            let slips = slips.get_or_insert_with(|| {
+                Slips::new(self.features.iter().map(String::as_str), self.known.iter().map(String::as_str))
+            });
+            if let Some(slip) = slips.find(&keys).or_else(|| self.in_other_case(&keys)) {
+                rows.rejects.reject(row, Some(&slip.field), slip.error());
+            }
+        }
+    }
+
+    /// A graph reads a feature only by its exact name.
+    fn in_other_case(&self, keys: &[&str]) -> Option<Slip> {
+        keys.iter().filter(|key| !self.known.contains(**key)).find_map(|&key| {
+            let field = self.features.iter().find(|feature| feature.eq_ignore_ascii_case(key))?;
+            Some(Slip { key: key.to_owned(), field: field.clone() })
+                .filter(|_| !keys.contains(&field.as_str()))
+        })
     }
 }
