@@ -268,7 +268,8 @@ def test_a_relative_path_that_exists_where_the_job_was_submitted(platform):
     ("setup", "words"),
     [
         ("setup(name='t', install_requires=['six==0.0.1234'])", "no version of `six==0.0.1234`"),
-        ("open('README')", "FileNotFoundError"),
+        ("open('README')", "`trainer.tar.gz` does not build: FileNotFoundError"),
+        ("setup(name='t', install_requires=7)", "`trainer.tar.gz` does not build: error in t setup command"),
     ],
 )
 def test_a_failed_install(platform, setup, words):
@@ -303,6 +304,21 @@ if len(os.listdir(sys.argv[-1])) <= {kills}: os.kill(os.getpid(), 15)"""
     platform.submit("case", platform.package(code))
     job = platform.ended("case")
     assert (job["state"], job["trainingOutput"]["attempts"]) == (state, 3)
+
+
+def test_a_trainer_that_saves_on_sigterm_and_exits_well_is_not_finished(platform):
+    code = """import os, signal, sys, time
+def save(*_):
+    open(sys.argv[-1] + "/saved", "w").close()
+    sys.exit(0)
+signal.signal(signal.SIGTERM, save)
+assert signal.signal(signal.SIGTERM, save) is save
+if not os.listdir(sys.argv[-1]):
+    os.system("kill %d" % os.getpid())
+    time.sleep(600)"""
+    platform.submit("case", platform.package(code))
+    job = platform.succeeded("case")
+    assert job["trainingOutput"]["attempts"] == 2 and "SIGTERM" in "".join(job["warnings"])
 
 
 def test_stopping_paddle_is_no_crash(platform):

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import tarfile
+import zipapp
 
 import pytest
 from conftest import attempt, installed
@@ -193,6 +194,20 @@ def test_a_wheel_is_a_package(platform):
         "jobs", "submit", "training", "wheel", "--packages", *folder.glob("dist/*.whl"), "--module-name", "trainer.task"
     )
     assert "from a wheel" in platform.log("wheel")
+
+
+def test_a_trainer_that_is_one_executable_runs(platform):
+    code = "import sys\ndef main(): print('ran with', *sys.argv[1:])"
+    zipapp.create_archive(platform.package(code).parent, platform.folder / "a.par", "/no/python", "trainer.task:main")
+    platform.write({"a.sh": '#!/bin/sh\necho ran with "$@"', "a.py": f"{code}\nmain()"})
+    for name, flags in {
+        "zip": ["a.par", "--module-name", "trainer.task"],
+        "shell": ["a.sh"],
+        "script": ["a.py"],
+    }.items():
+        platform.estimo("jobs", "submit", "training", name, "--packages", *flags, "--", "a flag")
+        platform.succeeded(name)
+        assert "ran with a flag" in platform.log(name)
 
 
 def test_a_trainer_writes_in_its_job_dir_at_once_and_its_setup_reads_its_neighbours(platform):

@@ -92,6 +92,34 @@ for folder, value in [(sys.argv[-1], 100.0), (sys.argv[-1] + "/eval", int(sys.ar
     assert results(trials) == [("1", "SUCCEEDED", 0.1), ("2", "SUCCEEDED", 0.2)]
 
 
+def test_the_score_is_that_of_the_exported_step_on_the_validation_rows(platform):
+    code = """
+import sys
+import tensorflow as tf
+
+def model_fn(features, mode):
+    step = tf.train.get_global_step()
+    # Validation is best at step 2, and training gets better and better.
+    score = tf.where(features["is_train"][0], 100 + step, 10 - tf.abs(step - 2))
+    metrics = {"score": tf.metrics.mean(score)}
+    return tf.estimator.EstimatorSpec(mode, score, tf.constant(0.0), tf.assign_add(step, 1), metrics,
+                                      {"out": tf.estimator.export.PredictOutput(features["is_train"])})
+
+rows = lambda is_train: lambda: {"is_train": tf.constant([is_train])}
+serve = lambda: tf.estimator.export.ServingInputReceiver(*[{"is_train": tf.placeholder(tf.bool, [None])}] * 2)
+best = tf.estimator.BestExporter("best", serve, "none", lambda best_eval_result, current_eval_result:
+                                 current_eval_result["score"] > best_eval_result["score"])
+estimator = tf.estimator.Estimator(model_fn, sys.argv[-1])
+for _ in range(3):
+    estimator.train(rows(True), steps=1)
+    estimator.evaluate(rows(True), steps=1, name="train")
+    result = estimator.evaluate(rows(False), steps=1, name="valid")
+    best.export(estimator, sys.argv[-1] + "/export/best", estimator.latest_checkpoint(), result, False)
+"""
+    [trial] = tune(platform, code, "--runtime-version", "1.15", maxTrials=1)
+    assert trial["finalMetric"] == {"trainingStep": "2", "objectiveValue": 10}
+
+
 def test_a_study_does_not_take_the_figures_of_an_earlier_one(platform):
     code = f"""
 import os, sys

@@ -120,7 +120,7 @@ pub fn run(Jobs { command, formatting, project }: Jobs, status: &Status, out: &m
     match command {
         Command::Submit(submit) => {
             let (streams, (client, mut job)) = match submit {
-                Submit::Training(training) => (training.stream_logs, training.submit(&project)?),
+                Submit::Training(training) => (training.stream_logs, training.submit(&project, status)?),
                 Submit::Prediction(prediction) => (prediction.stream_logs, prediction.submit(&project)?),
             };
             let id = selection::text(&job["jobId"]);

@@ -8,6 +8,7 @@ use clap::{ArgAction, Args, Subcommand};
 use estimo::serving::{copy_model, instance_texts};
 use estimo::{Context, Error, Instances, Result};
 use estimo_error::is_url;
+use estimo_jobs::source::model_files;
 use estimo_platform::client::Client;
 use estimo_storage::Storage;
 use serde_json::{Value, json};
@@ -171,23 +172,38 @@ fn show(out: &mut dyn Write, format: Option<Format>, resource: Result<Value>) ->
 }
 
 impl NewVersion {
-    /// A platform on another machine gets a local model through a bucket.
-    fn upload(staging: &Staging, origin: &Path, is_routine: bool) -> Result<String> {
-        let scratch =
-            tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
-        let folder = if is_routine {
-            origin
-        } else {
-            copy_model(&Context::default(), origin, scratch.path()).map(|()| scratch.path())?
-        };
-        for file in Storage::default().files_below(folder)? {
-            staging.upload(&folder.join(&file), &Path::new("model").join(&file))?;
+    fn upload(staging: &Staging, folder: &Path, files: &[PathBuf]) -> Result<String> {
+        for file in files {
+            staging.upload(&folder.join(file), &Path::new("model").join(file))?;
         }
         Ok(staging.url(Path::new("model")))
     }
 
+    /// A platform on another machine gets a local model through a bucket.
+    fn provide_model(client: &Client, staging: &Staging, origin: &Path) -> Result<String> {
+        if client.is_own {
+            return Ok(whole(origin));
+        }
+        let scratch =
+            tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
+        copy_model(&Context::default(), origin, scratch.path())?;
+        Self::upload(staging, scratch.path(), &Storage::default().files_below(scratch.path())?)
+    }
+
+    /// The platform copies the whole of a routine's folder, so it does not get one that holds secrets.
+    fn provide_folder(client: &Client, staging: &Staging, origin: &Path, status: &Status) -> Result<String> {
+        let staged = model_files(origin)?;
+        if client.is_own && staged.notes.is_empty() {
+            return Ok(whole(origin));
+        }
+        for note in &staged.notes {
+            status.say(note);
+        }
+        Self::upload(staging, origin, &staged.files)
+    }
+
     /// Returns the operation.
-    fn create(self, client: &Client) -> Result<Value> {
+    fn create(self, client: &Client, status: &Status) -> Result<Value> {
         self.protections.refuse()?;
         let mut version = self.new.write(
             self.config.as_deref().map_or_else(|| Ok(json!({})), estimo_platform::read_version_config)?,
@@ -201,13 +217,14 @@ impl NewVersion {
         set(&mut version, keys);
         let staging = Staging::new(client, self.staging_bucket.as_deref())?;
         if let Some(origin) = &self.origin {
-            let is_in_reach = is_url(origin) || client.is_own;
-            version["deploymentUri"] = if is_in_reach {
+            let uri = if is_url(origin) {
                 whole(origin)
+            } else if version["predictionClass"].is_string() && origin.is_dir() {
+                Self::provide_folder(client, &staging, origin, status)?
             } else {
-                Self::upload(&staging, origin, version["predictionClass"].is_string())?
-            }
-            .into();
+                Self::provide_model(client, &staging, origin)?
+            };
+            version["deploymentUri"] = uri.into();
         }
         if !self.package_uris.is_empty() {
             version["packageUris"] =
@@ -255,10 +272,10 @@ pub fn versions(
     let client = project.client()?;
     let format = formatting.chosen();
     match command {
-        Versions::Create(new) if new.returns_at_once => show(out, format, new.create(&client)),
+        Versions::Create(new) if new.returns_at_once => show(out, format, new.create(&client, status)),
         Versions::Create(new) => {
             let model = new.model.clone();
-            let version = wait(&client, &text(&new.create(&client)?["name"]))?["response"].take();
+            let version = wait(&client, &text(&new.create(&client, status)?["name"]))?["response"].take();
             status.say(&format!(
                 "Version [{}] is ready. To try it: estimo predict --model {model} --json-instances FILE{}",
                 last_part(&text(&version["name"])),

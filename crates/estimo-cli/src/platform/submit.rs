@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::scope::{Project, Protections};
 use super::{pair, set, whole};
+use crate::status::Status;
 
 /// For the packages of a job that names no bucket.
 const STAGING: &str = "gs://estimo-staging";
@@ -228,17 +229,20 @@ impl Prediction {
 
 impl Training {
     /// Returns the job as the platform has accepted it.
-    pub fn submit(self, project: &Project) -> Result<(Client, Value)> {
+    pub fn submit(self, project: &Project, status: &Status) -> Result<(Client, Value)> {
         self.protections.refuse()?;
         let mut job = self.config.as_deref().map_or_else(|| Ok(json!({})), estimo_platform::read_config)?;
         let scratch =
             tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
-        let source = self
-            .package_path
-            .as_ref()
-            .map(|folder| Source::open(folder, self.module_name.as_deref().unwrap_or_default()))
-            .transpose()?;
-        let archives = source.map_or(Ok(Vec::new()), |source| source.archives(scratch.path()))?;
+        let mut archives = Vec::new();
+        if let Some(folder) = &self.package_path {
+            let source = Source::open(folder, self.module_name.as_deref().unwrap_or_default())?;
+            let staged = source.archives(scratch.path())?;
+            for note in &staged.notes {
+                status.say(note);
+            }
+            archives = staged.files;
+        }
 
         let client = project.client()?;
         let staging = Staging::new(&client, self.staging_bucket.as_deref())?;

@@ -4,7 +4,8 @@ use super::{Diagnosis, rules, shown};
 use crate::pattern;
 
 /// Where pip starts to quote a failed build, from version 22 on and before it.
-const BUILD_STARTS: &str = r"(?m)^.*(?:╰─> (?:\[\d+ lines of output\]|See above)|Complete output (?:\(\d+ lines\):|from command)).*$";
+const BUILD_STARTS: &str =
+    r"(?m)^.*(?:╰─> \[\d+ lines of output\]|Complete output (?:\(\d+ lines\):|from command)).*$";
 const BUILD_ENDS: &str = r"(?m)^\s*(?:\[end of output\]|-{40})";
 /// Lines that may tell the reason, the most telling first. Of each kind the last is taken.
 const REASONS: [&str; 5] = [

@@ -38,7 +38,7 @@ fn missing_file(evidence: &Evidence) -> Option<Diagnosis> {
     if path.starts_with("gs://") {
         return None;
     } else if Path::new(path).starts_with(&evidence.prepared.code) && !is_local {
-        let fix = "list it under `package_data` in setup.py. `estimo jobs submit` sends all of a package's files, but gcloud only the Python ones";
+        let fix = "`estimo jobs submit` leaves out ignored and secret files, unless .gcloudignore has `!NAME`. gcloud sends only Python files, and the `package_data` of setup.py";
         return Some(Diagnosis::new(
             format!("{} is not in the package that was submitted", quoted(evidence.shown(Path::new(path)))),
             fix,

@@ -150,7 +150,7 @@ const RULES: &[Rule] = &[
     rule(r"No module named '?(tensorflow|paddle)'?(?m:$)", "Python {python} here has no `$1`", "choose a runtime that has it, such as --runtime-version 2.15 or paddle-3"),
     rule(r"No module named '((?:tensorflow|paddle)\.[\w.]+)", "this version of the framework has no module `$1`", "give the --runtime-version that the trainer was written for"),
     rule(r"No module named '?([\w.]+)", "the module `$1` is not installed",
-        "add its package to `install_requires` in setup.py; if it is your own, check its name and that its folder has an __init__.py"),
+        "add its package to `install_requires` in setup.py; if it is your own, check its name, that its folder has an __init__.py, and that git does not ignore it"),
     rule(r"error: unrecognized arguments: .*--job-dir|Unknown command line flag 'job-dir'", "the trainer does not take `--job-dir`, which every job with a jobDir is given", "add that argument to its parser"),
     rule(r"error: ((unrecognized arguments|the following arguments are required|argument ).*)", "the trainer refused its arguments: $1", "check the arguments after `--`"),
 
