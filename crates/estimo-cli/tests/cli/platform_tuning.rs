@@ -79,6 +79,7 @@ fn the_best_trial_is_deployed_with_the_score_that_it_has_on_the_validation_rows(
     tune(&world, "study", &study, args).done();
     let job = reach(&platform, "study", "SUCCEEDED");
     let best = &trials(&job)[0];
+    assert_ne!(&best["finalMetric"], best["allMetrics"].as_array().unwrap().last().unwrap());
     let folder = format!("study/{}", best["trialId"].as_str().unwrap());
     for model in [format!("{folder}/export"), folder] {
         let measured = world.run(&format!("evaluate {model} --eval-files valid.csv --json")).json();
