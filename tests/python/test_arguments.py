@@ -180,6 +180,36 @@ def test_a_folder_does_not_answer_for_another_model(tmp_path):
             model(**change).predict(ROWS)
 
 
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_a_regressor_learns_in_standard_units(as_stream):
+    area = np.random.default_rng(0).normal(0, 1, 200)
+    rows = {"signal": area, "noise": 0 * area}, 180_000 + 50_000 * area
+    given = [rows] * 60 if as_stream else rows
+    model = estimo.LinearRegressor(SIGNALS).train(given, steps=60)
+    np.testing.assert_allclose([answer["predictions"][0] for answer in model.predict(rows)], rows[1], atol=5000)
+
+
+def test_normalize_label_sets_the_units():
+    rows = {"signal": [0.0], "noise": [0.0]}, [30.0]
+    for units, bias in [(False, 30), ({"mean": 10, "std": 4}, 5)]:
+        model = estimo.LinearRegressor(SIGNALS, optimizer=optimizers.SGD(0.5), normalize_label=units).train(rows)
+        assert model.get_variable_value("linear/linear_model/bias_weights") == pytest.approx([bias])
+
+
+def test_after_early_stopping_every_call_has_the_best_step(tmp_path):
+    model = classifier(tmp_path, config=estimo.RunConfig(save_checkpoints_steps=5, keep_checkpoint_max=1))
+    hook = estimo.experimental.stop_if_no_decrease_hook(model, "loss", 10)
+    # The opposite labels get worse with every step.
+    opposite = ROWS[0], 1 - ROWS[1]
+    found, [export] = estimo.train_and_evaluate(model, estimo.TrainSpec(ROWS, 500, [hook]), estimo.EvalSpec(opposite))
+    assert found["global_step"] == 5 and model.evaluate(opposite) == found
+    assert weights(model) == weights(classifier(tmp_path / "plain").train(ROWS, steps=5))
+    assert model.latest_checkpoint().endswith("ckpt-5")
+    expected = [answer["logits"] for answer in model.predict(ROWS)]
+    for path in (export, model.export_saved_model(tmp_path / "out")):
+        np.testing.assert_allclose([one["logits"] for one in estimo.load(path).predict(ROWS[0])], expected, atol=1e-6)
+
+
 def test_no_activation_is_a_linear_one(tmp_path):
     rows = {"signal": [-2.0, 0.0, 2.0], "noise": [0.0] * 3}
     model = estimo.DNNRegressor([8], SIGNALS, tmp_path, activation_fn=None).train((rows, [4, 0, 4]), steps=5)

@@ -23,6 +23,7 @@ use super::team::{self, Brief, Team};
 use super::trainee::Trainee;
 use super::warm::WarmSource;
 use super::{MetricsOn, TrainReport, Trainer};
+use crate::estimator::stored_graphs;
 use crate::job_folder::{JobFolder, SPEC_FILE, step_of};
 use crate::rows;
 
@@ -162,6 +163,18 @@ impl<'a> Start<'a> {
                 "the job folder has a checkpoint, so training resumes and {} is not used",
                 path.display()
             ));
+        }
+        if let Some(traced) = &trainer.spec.traced {
+            if stored.is_some() {
+                traced.check_meaning(&folder.graphs()?, |_| true)?;
+            } else if let Some(path) = &warm
+                && let Some(earlier) = stored_graphs(context, path)?
+            {
+                let patterns = &train.warm_start.variables;
+                let is_taken =
+                    |name: &str| patterns.is_empty() || patterns.iter().any(|one| one.is_match(name));
+                traced.check_meaning(&earlier, is_taken)?;
+            }
         }
         Ok(Self {
             trainer,
