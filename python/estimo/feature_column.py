@@ -69,9 +69,11 @@ def numeric_column(
     normalizer_fn: Callable[[float], float] | None = None,
     **more: Any,
 ) -> FeatureColumn:
-    """Whatever kind of number `dtype` says the field holds, the model takes it as float32."""
+    """The model takes float32. `dtype` says how a `tf.Example` for its export holds the field."""
     if dtype is not None and dtype_name(dtype) == "string":
         raise ValueError(f"the dtype of the numeric column {key!r} must be a number's, not string")
+    if dtype is not None and "int" in dtype_name(dtype):
+        more["dtype"] = "int64"
     if normalizer_fn:
         if "normalize" in more:
             raise ValueError("give normalizer_fn or normalize, not both")

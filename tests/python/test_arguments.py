@@ -210,6 +210,17 @@ def test_after_early_stopping_every_call_has_the_best_step(tmp_path):
         np.testing.assert_allclose([one["logits"] for one in estimo.load(path).predict(ROWS[0])], expected, atol=1e-6)
 
 
+def test_an_example_holds_a_number_as_its_columns_dtype_says(tmp_path):
+    columns = [fc.numeric_column("n", default_value=7, dtype=ops.int64)]
+    model = estimo.LinearRegressor(columns, tmp_path).train(({"n": [1, 2, 3]}, [2, 4, 6]), steps=5)
+    parsing = estimo.export.build_parsing_serving_input_receiver_fn(fc.make_parse_example_spec(columns))
+    export = model.export_saved_model(tmp_path / "out", parsing)
+    # As TensorFlow serializes an example whose `n` is the int64_list [5], and one with no features.
+    examples = [bytes.fromhex("0a0c0a0a0a016e12051a030a0105"), b"\n\x00"]
+    found = [answer["predictions"] for answer in estimo.load(export).predict(examples)]
+    np.testing.assert_allclose(found, [one["predictions"] for one in model.predict({"n": [5, 7]})], rtol=1e-5)
+
+
 def test_no_activation_is_a_linear_one(tmp_path):
     rows = {"signal": [-2.0, 0.0, 2.0], "noise": [0.0] * 3}
     model = estimo.DNNRegressor([8], SIGNALS, tmp_path, activation_fn=None).train((rows, [4, 0, 4]), steps=5)

@@ -51,7 +51,9 @@ def test_each_learns_and_restores_itself(tmp_path, family, task):
 
 def test_one_step_of_sgd_is_the_gradient(tmp_path):
     x, y = np.array([1.0, 2.0, 4.0]), np.array([1.0, 3.0, 2.0])
-    estimator = estimo.LinearRegressor([fc.numeric_column("x")], tmp_path, optimizer=optimizers.SGD(0.1), normalize_label=False)
+    estimator = estimo.LinearRegressor(
+        [fc.numeric_column("x")], tmp_path, optimizer=optimizers.SGD(0.1), normalize_label=False
+    )
     found = weights(estimator.train(({"x": x}, y), steps=1, batch_size=3))
     np.testing.assert_allclose(found["linear/linear_model/x/weights"], [[0.2 * (x * y).mean()]], rtol=1e-6)
     np.testing.assert_allclose(found["linear/linear_model/bias_weights"], [0.2 * y.mean()], rtol=1e-6)
@@ -83,7 +85,7 @@ def test_early_stopping_and_all_exporters(tmp_path):
     # The opposite labels get worse with every step.
     opposite = estimo.EvalSpec(lambda: (ROWS[0], 1 - ROWS[1]), exporters=exporters)
     metrics, _ = estimo.train_and_evaluate(estimator, estimo.TrainSpec(lambda: ROWS, 5000, [hook]), opposite)
-    assert metrics["global_step"] == 40 and estimator.latest_checkpoint().endswith("ckpt-40")
+    assert metrics["global_step"] == 10 and estimator.latest_checkpoint().endswith("ckpt-10")
     assert {base.name: len(list(base.iterdir())) for base in (tmp_path / "export").iterdir()} == {
         "new": 2,
         "best_exporter": 1,

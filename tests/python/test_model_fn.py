@@ -1,9 +1,13 @@
 """What a `model_fn` calls means what it does in TensorFlow. The names and figures here are those of 1.15."""
 
+import json
+import runpy
+import shutil
+
 import estimo
 import numpy as np
 import pytest
-from conftest import by_tensorflow
+from conftest import ROOT, by_tensorflow
 from estimo import AUTO_REUSE, layers, losses, metrics, ops, optimizers, variable_scope
 from estimo import feature_column as fc
 
@@ -267,6 +271,17 @@ def test_an_export_has_todays_predictions_its_label_and_its_step(tmp_path):
     found = export.evaluate(rows)
     assert found["global_step"] == 3
     assert found["average_loss"] == pytest.approx(np.mean((answers[:, 0] - rows["y"]) ** 2), rel=1e-4)
+
+
+def test_the_function_of_a_stored_job_goes_on_with_it(tmp_path):
+    stored = ROOT / "tests/stored/1c76ca1"
+    model_fn = runpy.run_path(str(stored.parent / "make.py"))["model_fn"]
+    model = estimo.Estimator(model_fn, shutil.copytree(stored / "custom", tmp_path / "job"))
+    expected = json.loads((stored / "custom.json").read_text())
+    for key in ("answers", "resumed_answers"):
+        found = [answer["income"] for answer in model.predict(stored / "asked.csv")]
+        assert found == pytest.approx([answer["income"] for answer in expected[key]], abs=1e-4)
+        model.train(stored / "people.csv", max_steps=50, batch_size=20)
 
 
 def words(vocabulary, wrap=lambda column: fc.embedding_column(column, 2)):

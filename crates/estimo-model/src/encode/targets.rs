@@ -125,6 +125,7 @@ fn plain_number(field: &str, width: usize, split: Option<String>) -> Number {
         default: None,
         log1p: false,
         normalize: Normalize::No,
+        is_integer: false,
     }
 }
 

@@ -11,6 +11,8 @@ use crate::encode::Encoder;
 use crate::spec::{ServingInput, Spec};
 
 const STRING: DataType = DataType::String;
+/// Stands for a number that a `tf.Example` would hold as an integer, and lacks. Among numbers, -1 is an ordinary one.
+const ABSENT_NUMBER: i64 = i64::MIN;
 
 /// A field's values in a batch.
 #[derive(Clone, Copy)]
@@ -27,6 +29,8 @@ struct Given {
     /// Of a field of numbers with a shape.
     width: Option<usize>,
     is_list: bool,
+    /// Whether a `tf.Example` holds its floats as integers.
+    has_whole_numbers: bool,
 }
 
 pub struct Fields<'a> {
@@ -67,7 +71,10 @@ fn given(spec: &Spec) -> Vec<Given> {
             _ if uses.iter().any(|field| field.split.is_some()) => (STRING, None, false),
             _ => (dtype, None, false),
         };
-        Given { name: name.clone(), dtype, width, is_list }
+        let mut numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
+        let has_whole_numbers =
+            dtype == Float && numbers.any(|number| number.field == *name && number.is_integer);
+        Given { name: name.clone(), dtype, width, is_list, has_whole_numbers }
     };
     fields.iter().map(|field| &field.name).chain(keys).unique().map(describe).collect()
 }
@@ -223,6 +230,9 @@ impl<'a> Fields<'a> {
 fn parse_examples(g: &Graph, serialized: Value, given: &[Given]) -> Vec<(String, Cells)> {
     let (lists, fixed): (Vec<&Given>, Vec<&Given>) = given.iter().partition(|field| field.is_list);
     let missing = |field: &&Given| match field.dtype {
+        Float if field.has_whole_numbers => {
+            Tensor::new(field.width.as_slice(), vec![ABSENT_NUMBER; field.width.unwrap_or(1)])
+        }
         Float => Tensor::new(field.width.as_slice(), vec![f32::NAN; field.width.unwrap_or(1)]),
         Int64 => Tensor::scalar(estimo_data::MISSING_INTEGER),
         _ => Tensor::scalar(Text::default()),
@@ -230,7 +240,8 @@ fn parse_examples(g: &Graph, serialized: Value, given: &[Given]) -> Vec<(String,
     let mut inputs = vec![serialized, g.constant(Tensor::vector::<Text>(Vec::new()))];
     inputs.extend(lists.iter().chain(&fixed).map(|field| g.text(&field.name)));
     inputs.extend(fixed.iter().map(missing).map(|value| g.constant(value)));
-    let types = |fields: &[&Given]| Attr::from(fields.iter().map(|field| field.dtype).collect_vec());
+    let stored_type = |field: &Given| if field.has_whole_numbers { Int64 } else { field.dtype };
+    let types = |fields: &[&Given]| Attr::from(fields.iter().map(|field| stored_type(field)).collect_vec());
     let shapes = fixed
         .iter()
         .map(|field| Some(field.width.iter().map(|&width| width as i64).collect_vec()))
@@ -245,13 +256,13 @@ fn parse_examples(g: &Graph, serialized: Value, given: &[Given]) -> Vec<(String,
     let (parsed, count) = (g.raw("ParseExample", &inputs, &attrs, Int64), lists.len());
     let cells = |(at, field): (usize, &&Given)| {
         let rows = field.is_list.then(|| g.gather(parsed.output(at, Int64), g.long(0), 1));
-        (
-            field.name.clone(),
-            Cells {
-                values: parsed.output(at + if field.is_list { count } else { 2 * count }, field.dtype),
-                rows,
-            },
-        )
+        let mut values =
+            parsed.output(at + if field.is_list { count } else { 2 * count }, stored_type(field));
+        if field.has_whole_numbers {
+            let is_absent = g.compare("Equal", values, g.scalar(ABSENT_NUMBER));
+            values = g.select(is_absent, g.scalar(f32::NAN), g.cast(values, Float));
+        }
+        (field.name.clone(), Cells { values, rows })
     };
     lists.iter().chain(&fixed).enumerate().map(cells).collect()
 }

@@ -119,7 +119,10 @@ impl Spec {
         names.extend(names.iter().filter_map(keys).flatten().collect::<Vec<_>>());
         for (name, definition) in names.iter().filter_map(|name| Some((name, definitions?.get(name)?))) {
             let mut definition = definition.clone();
-            definition.retain(|key| key != "trainable");
+            // A number's `dtype` says only how an export is given it.
+            let is_number =
+                matches!(definition.get("type").and_then(Node::text), Some("numeric" | "bucketized"));
+            definition.retain(|key| key != "trainable" && !(is_number && key == "dtype"));
             columns.put(&[name], definition);
         }
         Node::map([

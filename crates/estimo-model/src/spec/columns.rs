@@ -171,7 +171,9 @@ const COLUMN: &str = "source|categorical_column";
 impl Type {
     fn keys(self) -> &'static [&'static str] {
         match self {
-            Type::Numeric => &[FIELD, "shape", "split", "date_part", DEFAULT, "transform", "normalize"],
+            Type::Numeric => {
+                &[FIELD, "shape", "split", "date_part", DEFAULT, "transform", "normalize", "dtype"]
+            }
             Type::Bucketized => &[
                 "source|source_column",
                 "boundaries",
@@ -181,6 +183,7 @@ impl Type {
                 DEFAULT,
                 "transform",
                 "normalize",
+                "dtype",
             ],
             Type::Identity => &[FIELD, BUCKETS, DEFAULT, "dtype", "split", "date_part"],
             Type::Vocabulary => &[

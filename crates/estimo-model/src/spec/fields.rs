@@ -18,6 +18,8 @@ pub struct Number {
     pub default: Option<Vec<f64>>,
     pub log1p: bool,
     pub normalize: Normalize,
+    /// Whether a `tf.Example` holds it as integers. The model takes floats all the same.
+    pub is_integer: bool,
 }
 
 /// A categorical field.
@@ -115,5 +117,7 @@ pub fn number(column: &mut Section, name: &str, like: Option<&Number>) -> Result
     if let Some(default) = default.as_ref().filter(|_| normalize.is_precise()) {
         column.keep("default", numbers_node(default, true));
     }
-    Ok(Number { field, width, split, date_part, default, log1p, normalize })
+    let dtypes = [("float32|float", false), ("int64|int32|int|integer", true)];
+    let is_integer = column.node("dtype").is_some() && column.choice("dtype", &dtypes, None)?;
+    Ok(Number { field, width, split, date_part, default, log1p, normalize, is_integer })
 }
