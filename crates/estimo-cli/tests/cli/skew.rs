@@ -51,7 +51,7 @@ fn evaluate_and_predict_name_the_field_that_has_moved() {
         (|_, cells| cells[3].insert(0, 'x'), &["100% of the values of `device`", "unknown"]),
         (
             |number, cells| cells[1] = if number == 9 { "7.0" } else { "7" }.into(),
-            &["`city`", "`7.0`", "dtype: int64"],
+            &["`city`", "`7.0`", "input.types"],
         ),
         (
             |number, cells| cells[1] = if number == 9 { "Ba\u{302}le" } else { "7" }.into(),

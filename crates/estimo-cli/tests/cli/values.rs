@@ -128,3 +128,27 @@ model: {type: linear_regressor, feature_columns: x}\ntrain: {epochs: 10, batch_s
         }
     }
 }
+
+#[test]
+fn the_same_rows_are_held_out_in_any_spelling() {
+    let rows = |truth: &str, point: &str, gap: &str| {
+        let row = |at: usize| format!("{truth},{at}{point},2024-03-31,{},{}\n", ["red", gap][at % 2], at % 3 / 2);
+        format!("member,shop,day,colour,y\n{}", (0..100).map(row).collect::<String>())
+    };
+    let world = World::new(&[("spec.yaml", SPEC), ("train.csv", &rows("True", ".0", "")), ("r.csv", &rows("TRUE", "", "NA"))]);
+    world.train("job", "--set eval.holdout=0.3").done();
+    world.train("other", "--set eval.holdout=0.3 --train-files r.csv").done();
+    assert!(world.tensors("job") == world.tensors("other"));
+}
+
+#[test]
+fn init_takes_wide_ids_for_words_and_far_numbers_for_numbers() {
+    let row = |at: u64| {
+        let stamp = 1.7e12 + (at % 100) as f64 / 4.0;
+        format!("{},{stamp},{}\n", (at % 7 + 1) * (u64::MAX / 7), u8::from(at % 100 > 30))
+    };
+    let world = World::new(&[("train.csv", &format!("device,stamp,y\n{}", (0..700).map(row).collect::<String>()))]);
+    let spec = world.run("init train.csv --label y").done().out;
+    assert!(spec.contains("device: {type: vocabulary"), "{spec}");
+    assert!(spec.contains("stamp: {type: numeric, default: 1700000000012.25,"), "{spec}");
+}

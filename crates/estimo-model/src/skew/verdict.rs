@@ -26,7 +26,7 @@ fn is_far_above(seen: &Share, usual: f32, rows: u64) -> bool {
 
 pub fn twin_warning(name: &str, (word, twin): &(String, String), data: &str) -> String {
     let remedy = match word.is_ascii() {
-        true => format!("{twin}; `dtype: int64` in its column makes them one"),
+        true => format!("{twin}; in a new model, `number` under `input.types` makes them one"),
         false => "the same word with its accents in another form; `unify_accents: true` in its column makes them one".to_owned(),
     };
     format!("the field {} has {word} in {data}, which gets another id than {remedy}", quoted(name))

@@ -6,6 +6,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use estimo_data::{Batch, DatePart, Field, Kind, Values};
 use estimo_kernels::hashing::{concatenate, fingerprint};
 use estimo_model::spec::trimmed;
+use estimo_model::word_type::WordType;
 
 /// A row's copies are counted for as long as at least so many other rows have come since the last.
 const REMEMBERED_ROWS: usize = 400_000;
@@ -34,13 +35,24 @@ pub struct Basis {
     pub salt: u64,
 }
 
+/// The same for `True` and `1`, or for `NA` and a null. Rows are held out before their fields' types are known.
+fn hash_word(word: &[u8]) -> u64 {
+    // Most ids are too long for a mark or a boolean, and have no point, sign or dash.
+    if word.is_empty() || word.len() > 5 && word.iter().fold(true, |all, &byte| all & (byte >= b'0')) {
+        return fingerprint(word);
+    }
+    let mut number = String::new();
+    let mut date = String::new();
+    fingerprint(WordType::Date.apply(WordType::Number.apply(word, &mut number), &mut date))
+}
+
 /// A hash of each row's parsed values, so that it does not depend on how a file spells them.
 pub fn hash_rows(batch: &Batch, fields: &[Basis]) -> Vec<u64> {
     let mut hashes = vec![0u64; batch.rows];
     for field in fields {
         let column = &batch.columns[field.column];
         let value = |at: usize| match &column.values {
-            Values::Text(spans) => fingerprint(trimmed(spans[at].of(&batch.text))),
+            Values::Text(spans) => hash_word(trimmed(spans[at].of(&batch.text))),
             Values::Integers(integers) => integers[at] as u64,
             Values::Floats(floats) if floats[at].is_nan() => u64::MAX,
             // Some formats keep only 32 bits. Adding zero joins the two zeros.
