@@ -38,5 +38,6 @@ mod tasks;
 mod training;
 mod trajectories;
 mod translation;
+mod values;
 mod warm_start;
 mod world;

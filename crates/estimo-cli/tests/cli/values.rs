@@ -105,7 +105,11 @@ model: {type: linear_classifier, feature_columns: at}";
 fn numbers_far_from_zero_keep_their_digits() {
     let row = |at: i32| {
         let step = f64::from(at % 101 - 50);
-        format!("{},{}\n", if step == 7.0 { String::new() } else { (1.7e12 + step).to_string() }, 1.7e9 + step)
+        format!(
+            "{},{}\n",
+            if step == 7.0 { String::new() } else { (1.7e12 + step).to_string() },
+            1.7e9 + step
+        )
     };
     let rows = format!("x,y\n{}", (0..1010).map(row).collect::<String>());
     let learned = "label: y\ncolumns: {x: {type: numeric, default: 1700000000007, normalize: true}}
@@ -132,10 +136,15 @@ model: {type: linear_regressor, feature_columns: x}\ntrain: {epochs: 10, batch_s
 #[test]
 fn the_same_rows_are_held_out_in_any_spelling() {
     let rows = |truth: &str, point: &str, gap: &str| {
-        let row = |at: usize| format!("{truth},{at}{point},2024-03-31,{},{}\n", ["red", gap][at % 2], at % 3 / 2);
+        let row =
+            |at: usize| format!("{truth},{at}{point},2024-03-31,{},{}\n", ["red", gap][at % 2], at % 3 / 2);
         format!("member,shop,day,colour,y\n{}", (0..100).map(row).collect::<String>())
     };
-    let world = World::new(&[("spec.yaml", SPEC), ("train.csv", &rows("True", ".0", "")), ("r.csv", &rows("TRUE", "", "NA"))]);
+    let world = World::new(&[
+        ("spec.yaml", SPEC),
+        ("train.csv", &rows("True", ".0", "")),
+        ("r.csv", &rows("TRUE", "", "NA")),
+    ]);
     world.train("job", "--set eval.holdout=0.3").done();
     world.train("other", "--set eval.holdout=0.3 --train-files r.csv").done();
     assert!(world.tensors("job") == world.tensors("other"));
@@ -147,7 +156,8 @@ fn init_takes_wide_ids_for_words_and_far_numbers_for_numbers() {
         let stamp = 1.7e12 + (at % 100) as f64 / 4.0;
         format!("{},{stamp},{}\n", (at % 7 + 1) * (u64::MAX / 7), u8::from(at % 100 > 30))
     };
-    let world = World::new(&[("train.csv", &format!("device,stamp,y\n{}", (0..700).map(row).collect::<String>()))]);
+    let world =
+        World::new(&[("train.csv", &format!("device,stamp,y\n{}", (0..700).map(row).collect::<String>()))]);
     let spec = world.run("init train.csv --label y").done().out;
     assert!(spec.contains("device: {type: vocabulary"), "{spec}");
     assert!(spec.contains("stamp: {type: numeric, default: 1700000000012.25,"), "{spec}");

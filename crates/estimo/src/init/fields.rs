@@ -191,7 +191,7 @@ impl<'a> Study<'a> {
 
     fn line(&self, role: &Role) -> Option<Vec<f64>> {
         let Role::Number(numbers) = role else { return None };
-        let (has_tail, default) = (numbers.wants_logarithm(), numbers.filler().into());
+        let (has_tail, default) = (numbers.wants_logarithm(), numbers.filler());
         let value = |(cell, row): (&&str, &Row)| {
             let value =
                 row.spelling.double(cell.as_bytes()).ok().filter(|value| !value.is_nan()).unwrap_or(default);
@@ -278,7 +278,7 @@ impl<'a> Study<'a> {
         );
         self.explained = in_order.max(self.targets.explained_by_line(values));
         if !are_whole {
-            let is_long_id = present.iter().all(|value| value.abs() > 9e18)
+            let is_long_id = present.iter().any(|value| value.abs() > 9e18)
                 && self.filled().all(|cell| cell.bytes().all(|byte| byte.is_ascii_digit()));
             return if is_long_id { self.as_text() } else { Role::Number(numbers) };
         }

@@ -1,5 +1,6 @@
 //! The shape of a field's numbers.
 
+use estimo_model::spec::is_far;
 use itertools::Itertools;
 
 pub fn mean_and_std(values: &[f64]) -> (f64, f64) {
@@ -29,6 +30,8 @@ fn roundest(low: f32, high: f32) -> f32 {
 /// The values that are not missing, as a model holds them.
 pub struct Numbers {
     sorted: Vec<f32>,
+    /// With all its digits, if the values lie so far from zero that a model needs them.
+    median: f64,
     pub has_gaps: bool,
     pub distinct: usize,
     /// Whether the format leaves zeros out, so that an instance may too.
@@ -38,19 +41,16 @@ pub struct Numbers {
 impl Numbers {
     /// `None` if all are missing.
     pub fn new(values: &[f64]) -> Option<Self> {
-        let sorted = values
-            .iter()
-            .filter(|value| !value.is_nan())
-            .map(|&value| value as f32 + 0.0)
-            .sorted_by(f32::total_cmp)
-            .collect_vec();
-        let distinct = sorted.iter().dedup().count();
-        (distinct > 0).then_some(Self {
-            is_zero_if_absent: false,
-            has_gaps: sorted.len() < values.len(),
-            distinct,
-            sorted,
-        })
+        let present = values.iter().filter(|value| !value.is_nan());
+        let mut exact = present.map(|value| value + 0.0).sorted_by(f64::total_cmp).collect_vec();
+        let sorted = exact.iter().map(|&value| value as f32).collect_vec();
+        let middle = sorted.len().checked_sub(1)? / 2;
+        let (mean, std) = mean_and_std(&exact);
+        let needs_digits = exact.first() != exact.last() && is_far(mean, std);
+        let median = if needs_digits { exact[middle] } else { sorted[middle].to_string().parse().ok()? };
+        exact.dedup_by(|a, b| a == b || !needs_digits && *a as f32 == *b as f32);
+        let has_gaps = sorted.len() < values.len();
+        Some(Self { is_zero_if_absent: false, has_gaps, distinct: exact.len(), median, sorted })
     }
 
     pub fn quantile(&self, share: f64) -> f32 {
@@ -58,11 +58,11 @@ impl Numbers {
     }
 
     /// What stands in for a missing value. Among cells that are `1` or blank, it must differ from the one value.
-    pub fn filler(&self) -> f32 {
+    pub fn filler(&self) -> f64 {
         if self.is_zero_if_absent {
             return 0.0;
         }
-        if self.distinct == 1 { f32::from(self.sorted[0] == 0.0) } else { self.quantile(0.5) }
+        if self.distinct == 1 { f64::from(u8::from(self.sorted[0] == 0.0)) } else { self.median }
     }
 
     /// Whether a few large values would drown the rest, and a logarithm mends that.
@@ -79,7 +79,9 @@ impl Numbers {
     /// The boundaries that a model of so many rows should have. `None` if the number alone says all.
     pub fn buckets(&self, rows: u64) -> Option<Vec<f32>> {
         let count = ((rows as f64).cbrt() * 0.6).clamp(4.0, 20.0) as usize;
-        (rows >= 100 && (self.distinct > 2 || self.has_gaps)).then(|| self.boundaries(count))
+        // Boundaries have 32 bits.
+        (rows >= 100 && (self.sorted.iter().dedup().nth(2).is_some() || self.has_gaps))
+            .then(|| self.boundaries(count))
     }
 
     /// For at most so many buckets of about equal rows. A frequent value fills one, and leaves the rest to others.
