@@ -80,7 +80,7 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
     }
     if let Some(draft) = start.chiefs_spec(&train)? {
         spec = draft.check(storage)?;
-    } else if stored.is_none() && warm.as_ref().is_none_or(|warm| warm.spec.is_some()) {
+    } else if stored.is_none() && warm.as_ref().is_none_or(WarmSource::is_described) {
         // A checkpoint with no spec, such as TensorFlow's, has weights for words as they stand.
         reading.learn_word_types(&train, &schema, &mut spec)?;
     }

@@ -151,7 +151,7 @@ pub fn prune(storage: &Storage, base: &Path, keep: usize) -> Result<()> {
 }
 
 /// `None` unless this estimo can tell what it says.
-pub fn find_record(storage: &Storage, folder: &Path) -> Result<Option<Record>> {
+pub fn read_record(storage: &Storage, folder: &Path) -> Result<Option<Record>> {
     let path = folder.join(RECORD);
     if !storage.is_file(&path)? {
         return Ok(None);
@@ -160,14 +160,10 @@ pub fn find_record(storage: &Storage, folder: &Path) -> Result<Option<Record>> {
     Ok(record.ok().filter(|record| record.version <= VERSION))
 }
 
-pub fn read_record(storage: &Storage, folder: &Path) -> Option<Record> {
-    find_record(storage, folder).ok().flatten()
-}
-
 /// The spec of an export that estimo wrote. `None` for any other, and for one that was changed since: those are
 /// run by their graphs.
 pub fn read_own(storage: &Storage, folder: &Path) -> Result<Option<(Draft, Record)>> {
-    let Some(record) = find_record(storage, folder)? else { return Ok(None) };
+    let Some(record) = read_record(storage, folder)? else { return Ok(None) };
     if !storage.is_file(&folder.join(SPEC))? {
         return Ok(None);
     }

@@ -248,7 +248,7 @@ fn describe_export(context: &Context, folder: PathBuf) -> Result<Inspection> {
             let bundle = model.variables()?;
             let mut variables = bundle.as_ref().map(tensors).unwrap_or_default();
             variables.retain(|variable| variable.name != custom::LABEL_TENSOR);
-            let record = exports::read_record(storage, &folder);
+            let record = exports::read_record(storage, &folder)?;
             let mut loaded = model.load(None, Isa::detect()?);
             if let Ok(signature) = &mut loaded {
                 signature.is_own = record.is_some();

@@ -144,7 +144,7 @@ impl Predictor {
                         draft.set("label.source", &Value::from(label).to_string())?;
                     }
                 }
-                let record = exports::read_record(storage, &folder);
+                let record = exports::read_record(storage, &folder)?;
                 let mut loaded = model.load(signature, isa)?;
                 loaded.is_own = record.is_some();
                 (loaded, record.map_or(step, |record| record.global_step))

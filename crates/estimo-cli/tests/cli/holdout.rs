@@ -137,3 +137,21 @@ model: {type: linear_regressor, feature_columns: [x], label_dimension: 2}\ntrain
         assert_close(&[answer[0] / 280_000.0, answer[1] / 0.08], &[1.0, 1.0], 1e-3, model);
     }
 }
+
+#[test]
+fn a_row_keeps_its_side_in_another_programs_spelling() {
+    let spec = IDS
+        .replace("3000}}", "3000}, flag: vocabulary, code: vocabulary}")
+        .replace("[id]", "[id, flag, code]");
+    let table =
+        |line: fn(usize) -> String| "id,flag,code,y\n".to_owned() + &(0..300).map(line).collect::<String>();
+    let world = World::new(&[
+        ("spec.yaml", &spec),
+        ("train.csv", &table(|id| format!("{id},True,{}.0,{}\n", id % 7, id % 2))),
+        ("spark.csv", &table(|id| format!("{id},true,{},{}\n", id % 7, id % 2 == 1))),
+    ]);
+    world.train("job", "").done();
+    let held = untrained(&world, "job", 0..300);
+    world.train("job", "--continue --train-files spark.csv").done();
+    assert!(held.len() > 30 && held == untrained(&world, "job", 0..300));
+}

@@ -46,7 +46,7 @@ fn a_learned_vocabulary_keeps_the_old_ids_and_so_its_crosses() {
     world.train("new", "--train-files more.csv --warm-start-from old --set columns.w.values=null").done();
     assert!(world.read("new/spec.yaml").contains("values: [b, a, c]"));
     let name = "linear/linear_model/w_X_x_text/weights";
-    assert_eq!(world.tensors("new")[name], world.tensors("old")[name]);
+    assert_close(&world.tensors("new")[name], &world.tensors("old")[name], 1e-20, name);
 }
 
 #[test]

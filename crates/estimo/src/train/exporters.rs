@@ -64,7 +64,7 @@ impl Newest {
     ) -> Result<Option<Self>> {
         let storage = &setup.context.storage;
         let Some((_, folder)) = exports::versions(storage, base)?.pop() else { return Ok(None) };
-        let Some(record) = exports::find_record(storage, &folder)? else { return Ok(None) };
+        let Some(record) = exports::read_record(storage, &folder)? else { return Ok(None) };
         let own = exports::read_own(storage, &folder)?;
         if own.as_ref().is_some_and(|(draft, _)| !model.has_exported(setup.context, draft, exporter)) {
             return Ok(None);

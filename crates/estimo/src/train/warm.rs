@@ -25,14 +25,13 @@ pub struct WarmSource {
     /// What is known of the old model: the spec of one of estimo's canned models, or else the new spec with the
     /// vocabularies that it says the old model had.
     pub spec: Option<Spec>,
-    /// The hashed fields of a model that does not say whether it trimmed its words.
-    hashed_fields: BTreeSet<String>,
+    /// Set if the old model came with no spec: its hashed fields, of which it does not say whether they were trimmed.
+    hashed_fields: Option<BTreeSet<String>>,
 }
 
 impl WarmSource {
     pub fn find(context: &Context, path: &Path) -> Result<Self> {
         let storage = &context.storage;
-        let hashed_fields = BTreeSet::new();
         if let Ok(Located::Export(export)) = locate(storage, path) {
             let spec = exports::read_own(storage, &export)?
                 .filter(|(draft, _)| draft.family() == Family::Canned)
@@ -41,7 +40,12 @@ impl WarmSource {
             // A folder of TensorFlow's has both, and its checkpoints have the optimizer's state.
             if JobFolder::new(storage, path).checkpoints()?.is_empty() {
                 let chosen = Some(export.join(VARIABLES));
-                return Ok(Self { folder: JobFolder::new(storage, &export), chosen, spec, hashed_fields });
+                return Ok(Self {
+                    folder: JobFolder::new(storage, &export),
+                    chosen,
+                    spec,
+                    hashed_fields: None,
+                });
             }
         }
         let (folder, chosen) = JobFolder::around(storage, path)?;
@@ -50,7 +54,7 @@ impl WarmSource {
                 .no_model()
                 .with_hint("--warm-start-from takes a checkpoint's prefix, or a folder with one"));
         }
-        Ok(Self { spec: folder.spec()?, folder, chosen, hashed_fields })
+        Ok(Self { spec: folder.spec()?, folder, chosen, hashed_fields: None })
     }
 
     /// Its trainer's state, if it is a checkpoint of estimo's.
@@ -71,9 +75,9 @@ impl WarmSource {
             return reach.follow_label(spec, earlier);
         }
         let is_by_estimo =
-            State::is_in(&bundle) || exports::find_record(&context.storage, &self.folder.path)?.is_some();
+            State::is_in(&bundle) || exports::read_record(&context.storage, &self.folder.path)?.is_some();
         reach.follow_unknown_model(spec, is_by_estimo)?;
-        self.hashed_fields = reach.hashed_fields(spec).into_iter().map(str::to_owned).collect();
+        self.hashed_fields = Some(reach.hashed_fields(spec).into_iter().map(str::to_owned).collect());
         for (column, path) in &spec.train.warm_start.vocabularies {
             let Some(field) = spec.columns[*column].kind.category() else { continue };
             let words = read_words(&context.storage, path)?;
@@ -83,11 +87,17 @@ impl WarmSource {
         Ok(())
     }
 
+    /// Whether the old model came with a spec of its own. It is known after [`Self::prepare`].
+    pub fn is_described(&self) -> bool {
+        self.hashed_fields.is_none()
+    }
+
     /// Refuses padded words in a hashed field. The old trainer may or may not have trimmed them, and each choice
     /// gives them other ids.
     pub fn refuse_padding(&self, reading: Reading, data: &Data, schema: &Schema) -> Result<()> {
+        let Some(hashed) = &self.hashed_fields else { return Ok(()) };
         let fields = schema.fields.iter().map(|field| field.name.clone()).enumerate();
-        let fields: Vec<_> = fields.filter(|(_, name)| self.hashed_fields.contains(name)).collect();
+        let fields: Vec<_> = fields.filter(|(_, name)| hashed.contains(name)).collect();
         if fields.is_empty() {
             return Ok(());
         }
