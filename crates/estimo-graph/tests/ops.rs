@@ -21,7 +21,8 @@ struct Case {
     answers: Vec<Tensor>,
 }
 
-fn cases(isa: Isa) -> Vec<Case> {
+/// Those whose names `is_wanted`.
+fn cases(isa: Isa, is_wanted: impl Fn(&str) -> bool) -> Vec<Case> {
     let own = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/corpus/tensorflow/op_cases.pb.gz");
     let (packed, folder) =
         (std::env::var_os("ESTIMO_OP_CASES").map_or(own, PathBuf::from), tempfile::tempdir().unwrap());
@@ -38,9 +39,9 @@ fn cases(isa: Isa) -> Vec<Case> {
     let cases: Vec<Case> = model
         .signatures()
         .iter()
-        .filter_map(|signature| signature.name.strip_suffix("/data").map(case))
+        .filter_map(|signature| signature.name.strip_suffix("/data").filter(|name| is_wanted(name)).map(case))
         .collect();
-    assert!(cases.len() > 2000);
+    assert!(!cases.is_empty());
     cases
 }
 
@@ -69,7 +70,13 @@ fn agree(name: &str, ours: &Tensor, theirs: &Tensor) -> bool {
 #[test]
 fn every_case_gets_tensorflows_answer_or_its_refusal() {
     let mut wrong = Vec::new();
-    for Case { name, signature, operands, answers } in Isa::available().into_iter().flat_map(cases) {
+    let mut all = cases(Isa::detect().unwrap(), |_| true);
+    assert!(all.len() > 2000);
+    // Only products have a kernel for each instruction set.
+    let has_products =
+        |name: &str| ["MatMul", "Conv", "Einsum", "dense"].iter().any(|part| name.contains(part));
+    all.extend(Isa::available().into_iter().flat_map(|isa| cases(isa, has_products)));
+    for Case { name, signature, operands, answers } in all {
         let ours =
             signature.and_then(|signature| Ok(signature.run(&operands, &mut Workspace::default())?.tensors));
         let is_right = match &ours {
@@ -119,7 +126,7 @@ fn altered(tensor: &Tensor, random: &mut Random) -> Tensor {
 #[test]
 fn no_operands_make_an_op_panic() {
     let (mut random, mut panics, mut refused) = (Random::keyed(&[3]), Vec::new(), 0);
-    for Case { name, signature, operands, .. } in cases(Isa::detect().unwrap()) {
+    for Case { name, signature, operands, .. } in cases(Isa::detect().unwrap(), |_| true) {
         let Ok(signature) = signature else { continue };
         // An edge case, whose name has a kind between its op and its number, adds little to the plain ones here.
         let is_brief = name.contains("loop") || name.matches('-').count() > 1;

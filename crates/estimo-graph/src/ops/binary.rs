@@ -114,7 +114,7 @@ fn quotient_or_zero<T: Integer>(x: T, y: T) -> T {
     if y == T::ZERO { y } else { x.quotient(y) }
 }
 
-fn real(a: &Args, function: fn(f64, f64) -> f64) -> Result<Tensor> {
+pub fn real(a: &Args, function: fn(f64, f64) -> f64) -> Result<Tensor> {
     let result = match a[0].data() {
         Data::F64(_) => zip(&a[0], &a[1], |&x: &f64, &y: &f64| function(x, y)),
         _ => zip(&a[0], &a[1], |&x: &f32, &y: &f32| function(x.into(), y.into()) as f32),

@@ -14,6 +14,8 @@ struct Windows {
     dilations: [usize; 2],
     /// Before and after, for both. `None` pads so that the size stays the same.
     margins: Option<[usize; 4]>,
+    /// Whether a window that is less than a stride too large for the input gives one result, as in Paddle.
+    may_overhang: bool,
 }
 
 impl Windows {
@@ -26,7 +28,13 @@ impl Windows {
             }
             _ => Some([0; 4]),
         };
-        let windows = Self { channels_first, strides: [1; 2], dilations: [1; 2], margins };
+        let windows = Self {
+            channels_first,
+            strides: [1; 2],
+            dilations: [1; 2],
+            margins,
+            may_overhang: site.flag("overhang")?,
+        };
         Ok(Self {
             strides: windows.spatial(site, "strides")?,
             dilations: windows.spatial(site, "dilations")?,
@@ -54,11 +62,14 @@ impl Windows {
                     size.div_ceil(stride),
                     (size.div_ceil(stride).saturating_sub(1) * stride + reach).saturating_sub(size) / 2,
                 ),
-                Some(margins) => (
-                    (size + margins[2 * axis] + margins[2 * axis + 1] + stride).saturating_sub(reach)
-                        / stride,
-                    margins[2 * axis],
-                ),
+                Some(margins) => {
+                    let spare =
+                        (size + margins[2 * axis] + margins[2 * axis + 1] + stride).saturating_sub(reach);
+                    (
+                        if self.may_overhang && spare > 0 { spare.max(stride) } else { spare } / stride,
+                        margins[2 * axis],
+                    )
+                }
             }
         });
         for (axis, size) in [height, width].into_iter().enumerate() {
@@ -71,6 +82,10 @@ impl Windows {
                 "a window of {reach} does not fit in a size of {room}"
             );
         }
+        ensure!(
+            !self.may_overhang || rows > 0 && columns > 0,
+            "the window {window:?} does not fit in the input"
+        );
         shape::room(&[batch, rows, columns, window[0], window[1], channels])?;
         let places = itertools::iproduct!(0..rows, 0..columns, 0..window[0], 0..window[1]).map(
             |(row, column, down, across)| {

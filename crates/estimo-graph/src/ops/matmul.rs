@@ -178,7 +178,16 @@ fn dense(site: &Site) -> Result<Kernel> {
     let (packed, mut bias, relu) =
         (Packed::of(site.isa, weights)?, bias.values::<f32>()?.to_vec(), site.flag("relu")?);
     bias.resize(padded(packed.width), 0.0);
-    one(move |a| packed.apply(&a[0], Some(&bias), if relu { Finish::Relu } else { Finish::Store }))
+    let zeroes_nan = site.flag("zeroes_nan")?;
+    one(move |a| {
+        let mut result = packed.apply(&a[0], Some(&bias), if relu { Finish::Relu } else { Finish::Store })?;
+        if zeroes_nan {
+            for value in result.floats_mut() {
+                *value = if *value > 0.0 { *value } else { 0.0 };
+            }
+        }
+        Ok(result)
+    })
 }
 
 pub const OPS: &[Op] = &[

@@ -19,6 +19,8 @@ mod layers;
 mod layout;
 mod lists;
 mod matmul;
+mod paddle;
+mod paddle_pool;
 mod patterns;
 mod products;
 mod ragged;
@@ -30,6 +32,7 @@ mod search;
 mod segments;
 mod shapes;
 mod slice;
+mod sorts;
 mod sparse;
 mod sparse_math;
 mod split;
@@ -63,6 +66,7 @@ const FAMILIES: &[(&str, &[&[Op]])] = &[
     ("Shapes, slices and gathers", &[shapes::OPS, layout::OPS, slice::OPS, gather::OPS]),
     ("Products and layers", &[matmul::OPS, einsum::OPS, convolution::OPS, recurrent::OPS]),
     ("Training", &[products::OPS, layers::OPS, attention::OPS, cells::OPS, backward::OPS]),
+    ("Paddle's own", &[paddle::OPS, paddle_pool::OPS]),
     ("Sparse and ragged tensors", &[sparse::OPS, sparse_math::OPS, ragged::OPS]),
     ("Hashes and crosses", &[cross::OPS]),
     ("Strings", &[strings::OPS, split::OPS, format::OPS, patterns::OPS]),

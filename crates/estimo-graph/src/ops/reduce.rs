@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 
 use estimo_error::Result;
 
+use super::extremes::{self, WithNan};
 use super::{Args, Kernel, Op, Site, binary, one, op, plain, unary};
 use crate::tensor::{Fold, Number, Unsigned, shape};
 use crate::{Data, DataType, Shape, Tensor};
@@ -45,6 +46,15 @@ impl Reduction {
             }
         };
         Ok(result.narrow_to(dtype))
+    }
+
+    /// The highest or the lowest as Paddle 2 finds it, which starts afresh after a NaN.
+    fn extreme_since_nan(&self, fold: Fold) -> Result<Tensor> {
+        let [outer, size, inner] = self.extent;
+        let start =
+            Tensor::scalar(fold.start::<f64>()).cast(self.tensor.dtype())?.broadcast_to(&self.shape)?;
+        let targets: Vec<usize> = (0..outer * size).map(|row| row / size).collect();
+        extremes::scatter(&start, &self.tensor, &targets, inner, fold, WithNan::Later)
     }
 
     /// Integers are summed in 64 bits, whatever their type.
@@ -209,6 +219,8 @@ pub const OPS: &[Op] = &[
     op("Prod", 2, |site| reduction(site, |all| all.fold(Fold::Product))),
     op("Max", 2, |site| reduction(site, |all| all.fold(Fold::Max))),
     op("Min", 2, |site| reduction(site, |all| all.fold(Fold::Min))),
+    op("_MaxSinceNan", 2, |site| reduction(site, |all| all.extreme_since_nan(Fold::Max))),
+    op("_MinSinceNan", 2, |site| reduction(site, |all| all.extreme_since_nan(Fold::Min))),
     op("Mean", 2, |site| reduction(site, |all| all.mean())),
     op("All", 2, |site| reduction(site, |all| logical(all, Fold::Product))),
     op("Any", 2, |site| reduction(site, |all| logical(all, Fold::Sum))),

@@ -83,6 +83,9 @@ fn strided_slice(site: &Site) -> Result<Kernel> {
 /// Paddle's slice: the starts, the ends and perhaps the steps along some axes.
 fn slice_axes(site: &Site) -> Result<Kernel> {
     let axes: Vec<i64> = site.list("axes")?;
+    // Before Paddle 3, a backward slice that ends at -1 takes in the first element. In Paddle 2 no other does.
+    let minus_one_is_open = site.flag("minus_one_is_open")?;
+    let stops_at_first = site.flag("stops_at_first")?;
     one(move |a| {
         let steps =
             a.get(3).map(Tensor::ints).transpose()?.unwrap_or_default().iter().chain(std::iter::repeat(&1));
@@ -92,7 +95,12 @@ fn slice_axes(site: &Site) -> Result<Kernel> {
                 let axis = shape::axis(axis, part.rank())?;
                 let (mut shape, mut strides) =
                     (Shape::from_slice(part.shape()), shape::strides(part.shape()));
-                let (first, count, step) = extent(shape[axis], Some(begin), Some(end), step)?;
+                let end = match end {
+                    -1 if step < 0 && minus_one_is_open => None,
+                    ..0 if stops_at_first => Some((end + shape[axis] as i64).max(0)),
+                    _ => Some(end),
+                };
+                let (first, count, step) = extent(shape[axis], Some(begin), end, step)?;
                 let start = first * strides[axis];
                 (shape[axis], strides[axis]) = (count, step * strides[axis]);
                 part.strided(start, &shape, &strides)

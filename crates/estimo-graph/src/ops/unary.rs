@@ -70,6 +70,8 @@ pub const OPS: &[Op] = &[
     plain("Square", 1, |a| number(a, |x| x * x, |x| x.wrapping_mul(x))),
     plain("Round Rint", 1, |a| number(a, f64::round_ties_even, |x| x)),
     plain("Relu", 1, |a| rectifying(a, |x| if x <= 0.0 { 0.0 } else { x }, |x| x.max(0))),
+    // Paddle's, which makes zero of NaN too.
+    plain("_Positive", 1, |a| number(a, |x| if x > 0.0 { x } else { 0.0 }, |x| x.max(0))),
     plain("Relu6", 1, |a| saturating(a, |x| x.clamp(0.0, 6.0) + 0.0, |x| x.clamp(0, 6))),
     plain("Reciprocal Inv", 1, |a| real(&a[0], f64::recip)),
     plain("Sqrt", 1, |a| real(&a[0], f64::sqrt)),

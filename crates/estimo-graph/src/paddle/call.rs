@@ -2,12 +2,13 @@
 //!
 //! A setting or a slot is asked for by all the names that Paddle has had for it, parted by spaces.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 
 use estimo_error::Result;
 use serde_json::Value as Json;
 
-use super::Variable;
+use super::{Variable, Version};
 use crate::{Attr, DataType, Function, Port, Tensor};
 
 pub struct Call {
@@ -42,6 +43,9 @@ pub struct Lowering<'a, 'b> {
     pub call: &'a Call,
     values: &'b HashMap<&'a String, Value<'a>>,
     variables: &'a HashMap<String, Variable>,
+    pub version: Version,
+    /// The slots that its rule has asked for.
+    read: RefCell<HashSet<String>>,
     pub made: Vec<(&'a String, Value<'a>)>,
 }
 
@@ -64,11 +68,22 @@ impl<'a, 'b> Lowering<'a, 'b> {
         call: &'a Call,
         values: &'b HashMap<&'a String, Value<'a>>,
         variables: &'a HashMap<String, Variable>,
+        version: Version,
     ) -> Self {
-        Self { out, call, values, variables, made: Vec::new() }
+        Self { out, call, values, variables, version, read: RefCell::default(), made: Vec::new() }
+    }
+
+    /// Notes that the rule knows of these slots, although it may have no use for them.
+    pub fn know(&self, slots: &str) {
+        self.read.borrow_mut().extend(slots.split(' ').map(str::to_owned));
+    }
+
+    pub fn has_read(&self, slot: &str) -> bool {
+        self.read.borrow().contains(slot)
     }
 
     pub fn all(&self, slot: &str) -> Result<Vec<Value<'a>>> {
+        self.know(slot);
         let value = |(_, name): &(String, String)| match self.values.get(name) {
             Some(value) => Ok(*value),
             None => bail!("nothing computes its input {}", estimo_error::quoted(name)),
@@ -99,6 +114,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
 
     /// A setting's numbers as a vector, from the first operand that gives them or else from an attribute.
     pub fn setting(&mut self, names: &str) -> Result<Option<Port>> {
+        self.know(names);
         for name in names.split(' ') {
             let parts = self.ports(name)?;
             if !parts.is_empty() {
@@ -116,12 +132,17 @@ impl<'a, 'b> Lowering<'a, 'b> {
 
     /// A setting that must be known at load.
     pub fn fixed(&self, names: &str) -> Result<Option<Tensor>> {
+        self.know(names);
         for name in names.split(' ') {
-            if let Some(&port) = self.ports(name)?.first() {
+            let mut parts = Vec::new();
+            for port in self.ports(name)? {
                 let Some(value) = self.out.constant(port) else {
                     bail!("its `{name}` is computed, but must be a constant")
                 };
-                return Ok(Some(value.clone()));
+                parts.push(value.reshaped(&[value.count()])?);
+            }
+            if !parts.is_empty() {
+                return Tensor::concat(&parts, 0).map(Some);
             }
         }
         Ok(names.split(' ').find_map(|name| tensor_of(self.call.settings.get(name)?)))

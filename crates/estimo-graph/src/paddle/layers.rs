@@ -2,8 +2,10 @@
 
 use estimo_error::Result;
 
+use super::Version;
+use super::activations::rectified;
 use super::call::{Lowering, Value};
-use super::lower::{Rule, give_reduced, rectified};
+use super::lower::{Rule, give_reduced};
 use crate::{Attr, Port, Tensor};
 
 /// The axes before this one as rows, and the others as columns.
@@ -67,9 +69,13 @@ fn embedding(l: &mut Lowering) -> Result<()> {
     l.give(port)
 }
 
+fn has_channels_last(l: &Lowering) -> bool {
+    ["NHWC", "NLC", "NDHWC"].contains(&l.text("data_layout data_format"))
+}
+
 /// A vector as one value for each channel of `x`.
 fn by_channel(l: &mut Lowering, vector: Port, x: Value) -> Port {
-    let later = if l.text("data_layout data_format").starts_with("NC") { x.rank() - 2 } else { 0 };
+    let later = if has_channels_last(l) { 0 } else { x.rank() - 2 };
     l.reshape(vector, &[-1].into_iter().chain((0..later).map(|_| 1)).collect::<Vec<_>>())
 }
 
@@ -92,8 +98,25 @@ fn normalize(
     l.give_all("Y", [port])
 }
 
+/// The input less its mean along some axes, and its variance there.
+fn moments(l: &mut Lowering, input: Port, axes: &[i64]) -> [Port; 2] {
+    let mean_of = |l: &mut Lowering, port| l.with_ints("Mean", port, &[axes], &[("keep_dims", true.into())]);
+    let mean = mean_of(l, input);
+    let centred = l.op("Sub", &[input, mean]);
+    let squares = l.op("Square", &[centred]);
+    [centred, mean_of(l, squares)]
+}
+
 fn batch_norm(l: &mut Lowering) -> Result<()> {
     let x = l.value("X")?;
+    let is_test = l.int("is_test", 1)? != 0 && !l.flag("trainable_statistics")?;
+    if !is_test && !l.flag("use_global_stats")? {
+        l.know("Mean Variance");
+        let channels = if has_channels_last(l) { x.rank() - 1 } else { 1 };
+        let axes = Vec::from_iter((0..x.rank()).filter(|&axis| axis != channels));
+        let [centred, variance] = moments(l, x.port, &axes);
+        return normalize(l, centred, variance, |l, vector| by_channel(l, vector, x));
+    }
     let [mean, variance] = [l.port("Mean")?, l.port("Variance")?].map(|vector| by_channel(l, vector, x));
     let centred = l.op("Sub", &[x.port, mean]);
     normalize(l, centred, variance, |l, vector| by_channel(l, vector, x))
@@ -102,59 +125,82 @@ fn batch_norm(l: &mut Lowering) -> Result<()> {
 fn layer_norm(l: &mut Lowering) -> Result<()> {
     let x = l.value("X")?;
     let first = l.axis("begin_norm_axis", 1, x)?;
-    let mean_of = |l: &mut Lowering, port| {
-        l.with_ints("Mean", port, &[&(first..x.rank()).collect::<Vec<_>>()], &[("keep_dims", true.into())])
-    };
-    let mean = mean_of(l, x.port);
-    let centred = l.op("Sub", &[x.port, mean]);
-    let squares = l.op("Square", &[centred]);
-    let variance = mean_of(l, squares);
+    let [centred, variance] = moments(l, x.port, &Vec::from_iter(first..x.rank()));
     normalize(l, centred, variance, |l, vector| l.reshape(vector, &x.variable.dims[first as usize..]))
 }
 
-/// The attributes that move a window, in TensorFlow's form.
-fn window(l: &Lowering) -> Result<Vec<(&'static str, Attr)>> {
-    let channels_last = l.text("data_format") == "NHWC";
-    let placed = |spatial: &[i64], rest: i64| {
+/// Above, below, left and right. `None` pads so that the size stays the same.
+fn margins(l: &Lowering) -> Result<Option<Vec<i64>>> {
+    Ok(match (l.text("padding_algorithm"), &l.ints("paddings")?[..]) {
+        ("SAME", _) => None,
+        ("VALID", _) | (_, []) => Some(vec![0; 4]),
+        (_, &[height, width]) => Some(vec![height, height, width, width]),
+        (_, all @ [_, _, _, _]) => Some(all.to_vec()),
+        (_, other) => bail!("its paddings {other:?} are wrong"),
+    })
+}
+
+fn convolution(l: &mut Lowering) -> Result<()> {
+    let channels_last = has_channels_last(l);
+    // TensorFlow's attributes have places for the batch and the channels too.
+    let placed = |spatial: &[i64], rest: i64| -> Attr {
         let rest = vec![rest; spatial.len() / 2];
-        if channels_last { [&rest, spatial, &rest] } else { [&rest, &rest, spatial] }.concat()
+        if channels_last { [&rest, spatial, &rest] } else { [&rest, &rest, spatial] }.concat().into()
     };
-    let margins = match l.ints("paddings")?[..] {
-        [height, width] => vec![height, height, width, width],
-        ref all => all.to_vec(),
-    };
-    let padding =
-        Some(l.text("padding_algorithm")).filter(|padding| !padding.is_empty()).unwrap_or("EXPLICIT");
-    let mut attrs = vec![("padding", padding.into()), ("explicit_paddings", placed(&margins, 0).into())];
-    attrs.push(("data_format", if channels_last { "NHWC" } else { "NCHW" }.into()));
-    for name in ["strides", "dilations", "ksize"] {
-        attrs.extend(
-            Some(l.ints(name)?)
-                .filter(|sizes| !sizes.is_empty())
-                .map(|sizes| (name, placed(&sizes, 1).into())),
-        );
+    let mut attrs = vec![("data_format", if channels_last { "NHWC" } else { "NCHW" }.into())];
+    let strides = l.ints("strides")?;
+    if !strides.is_empty() {
+        attrs.push(("strides", placed(&strides, 1)));
     }
-    Ok(attrs)
+    let dilations = l.ints("dilations")?;
+    if let Some(margins) = margins(l)? {
+        attrs.extend([("padding", "EXPLICIT".into()), ("explicit_paddings", placed(&margins, 0))]);
+        attrs.push(("overhang", true.into()));
+        if !dilations.is_empty() {
+            attrs.push(("dilations", placed(&dilations, 1)));
+        }
+    } else {
+        // With this padding, Paddle passes over the dilations.
+        attrs.push(("padding", "SAME".into()));
+    }
+    let filter = l.with_ints("Transpose", l.port("Filter")?, &[&[2, 3, 1, 0]], &[]);
+    let port = l.add("Conv2D", &[l.port("Input")?, filter], &attrs);
+    l.give_all("Output", [port])
 }
 
 fn pool(l: &mut Lowering) -> Result<()> {
-    let (x, is_max, is_adaptive) = (l.port("X")?, l.text("pooling_type") == "max", l.flag("adaptive")?);
-    let port = if l.flag("global_pooling")? || is_adaptive && l.ints("ksize")? == [1, 1] {
-        let axes = if l.text("data_format") == "NHWC" { [1, 2] } else { [2, 3] };
-        l.with_ints(if is_max { "Max" } else { "Mean" }, x, &[&axes], &[("keep_dims", true.into())])
-    } else {
-        let counts_padding =
-            !is_max && l.int("exclusive", 1)? == 0 && l.ints("paddings")?.iter().any(|&margin| margin > 0);
-        ensure!(
-            !is_adaptive && !l.flag("ceil_mode")? && !counts_padding,
-            "it takes no adaptive size but 1, no `ceil_mode` and no counted padding"
-        );
-        l.add(if is_max { "MaxPool" } else { "AvgPool" }, &[x], &window(l)?)
+    let kind = l.text("pooling_type");
+    ensure!(kind == "max" || kind == "avg", "its `pooling_type` is unknown");
+    let is_global = l.flag("global_pooling")?;
+    let is_adaptive = is_global || l.flag("adaptive")?;
+    let divisor = match l.version {
+        _ if l.int("exclusive", 1)? != 0 => "values",
+        Version::Fluid => "window",
+        Version::Two | Version::Three => "padded",
     };
+    let attrs = [
+        ("max", (kind == "max").into()),
+        ("adaptive", is_adaptive.into()),
+        ("ceil_mode", l.flag("ceil_mode")?.into()),
+        ("divisor", divisor.into()),
+        ("ksize", if is_global { vec![1, 1] } else { l.ints("ksize")? }.into()),
+        ("strides", if is_adaptive { vec![1, 1] } else { l.ints("strides")? }.into()),
+        ("paddings", margins(l)?.unwrap_or_default().into()),
+    ];
+    let mut port = l.port("X")?;
+    if has_channels_last(l) {
+        port = l.with_ints("Transpose", port, &[&[0, 3, 1, 2]], &[]);
+    }
+    port = l.add("_Pool", &[port], &attrs);
+    if has_channels_last(l) {
+        port = l.with_ints("Transpose", port, &[&[0, 2, 3, 1]], &[]);
+    }
     l.give(port)
 }
 
 fn recurrent(l: &mut Lowering) -> Result<()> {
+    let drops = l.real("dropout_prob", 0.0)? > 0.0 && l.int("num_layers", 1)? > 1;
+    ensure!(!drops || l.int("is_test", 1)? != 0, "it was saved for training, and drops values at random");
     let states = l.ports("PreState")?;
     let (Some(&state), Some(&memory)) = (states.first(), states.last()) else {
         bail!("it has no first state")
@@ -223,11 +269,7 @@ pub const RULES: &[(&str, Rule)] = &[
         let below = l.op("Mul", &[x.port, slopes]);
         rectified(l, x.port, below).and_then(|port| l.give(port))
     }),
-    ("conv2d depthwise_conv2d", |l| {
-        let filter = l.with_ints("Transpose", l.port("Filter")?, &[&[2, 3, 1, 0]], &[]);
-        let port = l.add("Conv2D", &[l.port("Input")?, filter], &window(l)?);
-        l.give_all("Output", [port])
-    }),
+    ("conv2d depthwise_conv2d", convolution),
     ("pool2d", pool),
     ("rnn", recurrent),
     ("sequence_pool", sequence_pool),

@@ -3,28 +3,30 @@
 use estimo_error::Result;
 
 use super::call::Lowering;
-use super::{layers, rearrange};
-use crate::{DataType, Port, Tensor};
+use super::{Version, activations, layers, rearrange};
+use crate::{Attr, DataType, Port};
 
 pub type Rule = fn(&mut Lowering) -> Result<()>;
 
 /// Each with TensorFlow's op for the same.
-const UNARY: &str = "abs:Abs acos:Acos asin:Asin assign:Identity atan:Atan ceil:Ceil cos:Cos cosh:Cosh erf:Erf exp:Exp
-    expm1:Expm1 floor:Floor isfinite:IsFinite isfinite_v2:IsFinite isinf:IsInf isinf_v2:IsInf isnan:IsNan
-    isnan_v2:IsNan log:Log log1p:Log1p logical_not:LogicalNot reciprocal:Reciprocal relu:Relu relu6:Relu6
-    rsqrt:Rsqrt selu:Selu share_data:Identity sigmoid:Sigmoid sign:Sign sin:Sin sinh:Sinh softsign:Softsign sqrt:Sqrt
+const UNARY: &str =
+    "abs:Abs acos:Acos asin:Asin assign:Identity atan:Atan ceil:Ceil cos:Cos cosh:Cosh erf:Erf exp:Exp
+    expm1:Expm1 floor:Floor isfinite_v2:IsFinite isinf_v2:IsInf
+    isnan_v2:IsNan log:Log log1p:Log1p reciprocal:Reciprocal
+    rsqrt:Rsqrt share_data:Identity sigmoid:Sigmoid sign:Sign sin:Sin sinh:Sinh softsign:Softsign sqrt:Sqrt
     square:Square tan:Tan tanh:Tanh";
 const BINARY: &str = "add:Add elementwise_add:Add subtract:Sub elementwise_sub:Sub multiply:Mul elementwise_mul:Mul
     divide:Div elementwise_div:Div maximum:Maximum elementwise_max:Maximum minimum:Minimum elementwise_min:Minimum
     elementwise_pow:Pow remainder:FloorMod elementwise_mod:FloorMod floor_divide:FloorDiv
     elementwise_floordiv:FloorDiv equal:Equal not_equal:NotEqual less_than:Less less_equal:LessEqual
     greater_than:Greater greater_equal:GreaterEqual logical_and:LogicalAnd logical_or:LogicalOr logical_xor:NotEqual";
+const NUMBER_TESTS: &str = "isfinite:IsFinite isinf:IsInf isnan:IsNan";
 const REDUCTIONS: &str =
     "reduce_sum:Sum reduce_mean:Mean mean:Mean reduce_max:Max max:Max reduce_min:Min min:Min
     reduce_prod:Prod prod:Prod reduce_all:All all:All reduce_any:Any any:Any";
 
 fn all_rules() -> impl Iterator<Item = (&'static str, Rule)> {
-    let groups = RULES.iter().chain(layers::RULES).chain(rearrange::RULES);
+    let groups = RULES.iter().chain(activations::RULES).chain(layers::RULES).chain(rearrange::RULES);
     groups.flat_map(|&(names, rule)| {
         names.split_whitespace().map(move |name| (name.split(':').next().unwrap_or(name), rule))
     })
@@ -55,14 +57,52 @@ fn binary(l: &mut Lowering) -> Result<()> {
         *shorter = l.with_ints("ExpandDims", *shorter, &[&[-1]], &[]);
     }
     let common = match result {
+        _ if l.call.op.starts_with("logical") => DataType::Bool,
         DataType::Bool if x.variable.dtype == y.variable.dtype => x.variable.dtype,
         DataType::Bool => DataType::Double,
         _ => result,
     };
     let operands = [(ports[0], x), (ports[1], y)]
         .map(|(port, value)| if value.variable.dtype == common { port } else { l.cast(port, common) });
-    let port = l.op(counterpart(BINARY, l), &operands);
+    let port = combine(l, operands, common)?;
     l.give(port)
+}
+
+fn is_float(dtype: DataType) -> bool {
+    crate::tensor::largest_float(dtype).is_some()
+}
+
+/// The function of two operands of this type that the call names.
+fn combine(l: &mut Lowering, operands: [Port; 2], dtype: DataType) -> Result<Port> {
+    let op = counterpart(BINARY, l);
+    let has_older_floats = is_float(dtype) && l.version != Version::Three;
+    Ok(match op {
+        "FloorDiv" if l.version == Version::Fluid => l.op("TruncateDiv", &operands),
+        "FloorMod" if l.version == Version::Fluid && !is_float(dtype) => l.op("TruncateMod", &operands),
+        "FloorDiv" if is_float(dtype) => l.op("_FloorQuotient", &operands),
+        // With NaN on either side, these give the second operand.
+        "Maximum" | "Minimum" if has_older_floats => {
+            let first_wins = l.op(if op == "Maximum" { "Greater" } else { "Less" }, &operands);
+            l.op("SelectV2", &[first_wins, operands[0], operands[1]])
+        }
+        "Equal" | "NotEqual" if has_older_floats => {
+            let is_same = l.op("Equal", &operands);
+            let is_near = l.add("ApproximateEqual", &operands, &[("tolerance", Attr::Float(1e-8))]);
+            let is_equal = l.op("LogicalOr", &[is_same, is_near]);
+            if op == "Equal" { is_equal } else { l.op("LogicalNot", &[is_equal]) }
+        }
+        _ => l.op(op, &operands),
+    })
+}
+
+/// Before Paddle 3, these names test a whole tensor.
+fn test_numbers(l: &mut Lowering) -> Result<()> {
+    let mut port = l.op(counterpart(NUMBER_TESTS, l), &[l.port("X")?]);
+    if l.version != Version::Three {
+        let flat = l.reshape(port, &[-1]);
+        port = l.with_ints(if l.call.op == "isfinite" { "All" } else { "Any" }, flat, &[&[0]], &[]);
+    }
+    give_reduced(l, port)
 }
 
 /// Old versions give a vector of one where new ones give a scalar.
@@ -72,7 +112,7 @@ pub fn give_reduced(l: &mut Lowering, port: Port) -> Result<()> {
 }
 
 fn reduce(l: &mut Lowering) -> Result<()> {
-    let (x, mut axes) = (l.value("X")?, l.ints("dim axis")?);
+    let (x, mut axes) = (l.value("X")?, l.ints("AxisTensor AxisTensorList dim axis")?);
     if axes.is_empty() || l.flag("reduce_all")? {
         axes = (0..x.rank()).collect();
     }
@@ -81,12 +121,13 @@ fn reduce(l: &mut Lowering) -> Result<()> {
     } else {
         l.cast(x.port, l.output("Out")?.dtype)
     };
-    let port = l.with_ints(
-        counterpart(REDUCTIONS, l),
-        typed,
-        &[&axes],
-        &[("keep_dims", l.flag("keep_dim keepdim")?.into())],
-    );
+    let has_older_floats = is_float(x.variable.dtype) && l.version != Version::Three;
+    let op = match counterpart(REDUCTIONS, l) {
+        "Max" if has_older_floats => "_MaxSinceNan",
+        "Min" if has_older_floats => "_MinSinceNan",
+        op => op,
+    };
+    let port = l.with_ints(op, typed, &[&axes], &[("keep_dims", l.flag("keep_dim keepdim")?.into())]);
     give_reduced(l, port)
 }
 
@@ -105,46 +146,24 @@ fn scale(l: &mut Lowering) -> Result<()> {
 }
 
 /// A rule for a function of `X`.
-fn of_x(l: &mut Lowering, function: fn(&mut Lowering, Port) -> Result<Port>) -> Result<()> {
+pub fn of_x(l: &mut Lowering, function: fn(&mut Lowering, Port) -> Result<Port>) -> Result<()> {
     let port = function(l, l.port("X")?)?;
     l.give(port)
 }
 
 /// Applies ops in turn, each with a number as its second operand, if it has one.
-fn chain(l: &mut Lowering, x: Port, steps: &[(&str, Option<f64>)]) -> Result<Port> {
+pub fn chain(l: &mut Lowering, x: Port, steps: &[(&str, Option<f64>)]) -> Result<Port> {
     steps.iter().try_fold(x, |port, &(op, number)| {
         if let Some(number) = number { l.with_number(op, port, number) } else { Ok(l.op(op, &[port])) }
     })
 }
 
-/// `x` times a function of it.
-fn gated(l: &mut Lowering, x: Port, of: Port, steps: &[(&str, Option<f64>)]) -> Result<Port> {
-    let gate = chain(l, of, steps)?;
-    Ok(l.op("Mul", &[x, gate]))
-}
-
-fn gelu(l: &mut Lowering, x: Port) -> Result<Port> {
-    let last = [("Add", Some(1.0)), ("Mul", Some(0.5))];
-    if !l.flag("approximate")? {
-        return gated(
-            l,
-            x,
-            x,
-            &[("Mul", Some(std::f64::consts::FRAC_1_SQRT_2)), ("Erf", None), last[0], last[1]],
-        );
-    }
-    let cubic = gated(l, x, x, &[("Square", None), ("Mul", Some(0.044715)), ("Add", Some(1.0))])?;
-    gated(l, x, cubic, &[("Mul", Some(std::f64::consts::FRAC_2_PI.sqrt())), ("Tanh", None), last[0], last[1]])
-}
-
-/// `x` where it is positive, and else `below`.
-pub fn rectified(l: &mut Lowering, x: Port, below: Port) -> Result<Port> {
-    let is_positive = l.with_number("Greater", x, 0.0)?;
-    Ok(l.op("SelectV2", &[is_positive, x, below]))
-}
-
 /// Of the last axis, to which the chosen one is moved.
-fn along_axis(l: &mut Lowering, op: &str, others: &[Port], slots: &[&str]) -> Result<()> {
+fn along_axis(
+    l: &mut Lowering,
+    slots: &[&str],
+    apply: fn(&mut Lowering, Port) -> Result<Port>,
+) -> Result<()> {
     let x = l.value("X")?;
     let (axis, mut order) = (l.axis("axis", -1, x)?, (0..x.rank().max(1)).collect::<Vec<_>>());
     order.swap(axis as usize, x.rank().max(1) as usize - 1);
@@ -152,7 +171,7 @@ fn along_axis(l: &mut Lowering, op: &str, others: &[Port], slots: &[&str]) -> Re
         if order.is_sorted() { port } else { l.with_ints("Transpose", port, &[&order], &[]) }
     };
     let moved = swapped(l, x.port);
-    let result = l.op(op, &[&[moved], others].concat());
+    let result = apply(l, moved)?;
     slots.iter().enumerate().try_for_each(|(output, slot)| {
         let port = swapped(l, result.sibling(output));
         l.give_all(slot, [port])
@@ -165,13 +184,54 @@ fn position_of_extreme(l: &mut Lowering) -> Result<()> {
         if is_flat { (l.reshape(x.port, &[-1]), 0) } else { (x.port, l.axis("axis", -1, x)?) };
     let found =
         l.with_ints(if l.call.op.ends_with("max") { "ArgMax" } else { "ArgMin" }, values, &[&[axis]], &[]);
-    let port = if l.flag("keepdims")? { l.with_ints("ExpandDims", found, &[&[axis]], &[]) } else { found };
+    let port = if !l.flag("keepdims")? {
+        found
+    } else if is_flat {
+        l.reshape(found, &vec![1; l.output("Out")?.dims.len()])
+    } else {
+        l.with_ints("ExpandDims", found, &[&[axis]], &[])
+    };
+    give_reduced(l, port)
+}
+
+/// Paddle raises each logit to at least 64 below the highest.
+fn log_softmax(l: &mut Lowering, x: Port) -> Result<Port> {
+    let highest = l.with_ints("Max", x, &[&[-1]], &[("keep_dims", true.into())]);
+    let shifted = l.op("Sub", &[x, highest]);
+    chain(l, shifted, &[("Maximum", Some(-64.0)), ("LogSoftmax", None)])
+}
+
+fn norm(l: &mut Lowering) -> Result<()> {
+    let x = l.value("X")?;
+    let axes = if l.flag("asvector")? { (0..x.rank()).collect() } else { l.ints("axis")? };
+    let keeps = [("keep_dims", l.flag("keepdim")?.into())];
+    let sizes = l.op("Abs", &[x.port]);
+    let port = match l.real("porder", 2.0)? {
+        f64::INFINITY => l.with_ints("Max", sizes, &[&axes], &keeps),
+        f64::NEG_INFINITY => l.with_ints("Min", sizes, &[&axes], &keeps),
+        0.0 => {
+            let ones = l.op("Sign", &[sizes]);
+            l.with_ints("Sum", ones, &[&axes], &keeps)
+        }
+        order => {
+            let powers = l.with_number("Pow", sizes, order)?;
+            let sums = l.with_ints("Sum", powers, &[&axes], &keeps);
+            l.with_number("Pow", sums, order.recip())?
+        }
+    };
     give_reduced(l, port)
 }
 
 const RULES: &[(&str, Rule)] = &[
     (UNARY, |l| of_x(l, |l, x| Ok(l.op(counterpart(UNARY, l), &[x])))),
     (BINARY, binary),
+    (NUMBER_TESTS, test_numbers),
+    ("logical_not", |l| {
+        of_x(l, |l, x| {
+            let holds = l.cast(x, DataType::Bool);
+            Ok(l.op("LogicalNot", &[holds]))
+        })
+    }),
     (REDUCTIONS, reduce),
     ("scale", scale),
     ("sum add_n", |l| of_x(l, |l, _| Ok(l.op("AddN", &l.ports("X")?)))),
@@ -191,71 +251,19 @@ const RULES: &[(&str, Rule)] = &[
             )
         })
     }),
-    ("brelu hardtanh", |l| {
-        of_x(l, |l, x| {
-            chain(
-                l,
-                x,
-                &[("Maximum", Some(l.real("t_min", 0.0)?)), ("Minimum", Some(l.real("t_max", 24.0)?))],
-            )
-        })
-    }),
-    ("gelu", |l| of_x(l, gelu)),
-    ("silu swish", |l| {
-        of_x(l, |l, x| gated(l, x, x, &[("Mul", Some(l.real("beta", 1.0)?)), ("Sigmoid", None)]))
-    }),
-    ("mish", |l| of_x(l, |l, x| gated(l, x, x, &[("Softplus", None), ("Tanh", None)]))),
-    ("hard_swish hardswish", |l| {
-        of_x(l, |l, x| gated(l, x, x, &[("Add", Some(3.0)), ("Relu6", None), ("Div", Some(6.0))]))
-    }),
-    ("hard_sigmoid hardsigmoid", |l| {
-        of_x(l, |l, x| {
-            chain(
-                l,
-                x,
-                &[
-                    ("Mul", Some(l.real("slope", 0.2)?)),
-                    ("Add", Some(l.real("offset", 0.5)?)),
-                    ("Relu", None),
-                    ("Minimum", Some(1.0)),
-                ],
-            )
-        })
-    }),
-    ("logsigmoid", |l| of_x(l, |l, x| chain(l, x, &[("Neg", None), ("Softplus", None), ("Neg", None)]))),
-    ("softplus", |l| {
-        of_x(l, |l, x| {
-            l.real("beta", 1.0)
-                .and_then(|beta| chain(l, x, &[("Mul", Some(beta)), ("Softplus", None), ("Div", Some(beta))]))
-        })
-    }),
-    ("leaky_relu", |l| {
-        of_x(l, |l, x| {
-            l.with_number("Mul", x, l.real("alpha negative_slope", 0.02)?)
-                .and_then(|below| rectified(l, x, below))
-        })
-    }),
-    ("elu", |l| {
-        of_x(l, |l, x| {
-            chain(l, x, &[("Expm1", None), ("Mul", Some(l.real("alpha", 1.0)?))])
-                .and_then(|below| rectified(l, x, below))
-        })
-    }),
-    ("dropout", |l| {
-        let is_scaled = l.text("dropout_implementation mode") != "upscale_in_train";
-        if is_scaled {
-            of_x(l, |l, x| l.with_number("Mul", x, 1.0 - l.real("dropout_prob", 0.5)?))
-        } else {
-            l.give(l.port("X")?)
-        }
-    }),
     ("where", |l| of_x(l, |l, x| Ok(l.op("SelectV2", &[l.port("Condition")?, x, l.port("Y")?])))),
-    ("softmax", |l| along_axis(l, "Softmax", &[], &["Out"])),
-    ("log_softmax", |l| along_axis(l, "LogSoftmax", &[], &["Out"])),
+    ("softmax", |l| along_axis(l, &["Out"], |l, x| Ok(l.op("Softmax", &[x])))),
+    ("log_softmax", |l| along_axis(l, &["Out"], log_softmax)),
     ("top_k top_k_v2 topk", |l| {
-        ensure!(l.int("largest", 1)? == 1, "it takes only the largest values");
-        let k = l.constant(Tensor::scalar(l.int("K k", 1)?));
-        along_axis(l, "TopKV2", &[k], &["Out", "Indices"])
+        along_axis(l, &["Out", "Indices"], |l, x| {
+            let attrs = [
+                ("k", l.int("K k", 1)?.into()),
+                ("largest", (l.int("largest", 1)? != 0).into()),
+                ("sorted", (l.int("sorted", 1)? != 0).into()),
+                ("legacy", (l.call.op == "top_k").into()),
+            ];
+            Ok(l.add("_Ranked", &[x], &attrs))
+        })
     }),
     ("arg_max argmax arg_min argmin", position_of_extreme),
     ("cumsum", |l| {
@@ -265,12 +273,5 @@ const RULES: &[(&str, Rule)] = &[
             Ok(l.with_ints("Cumsum", values, &[&[l.int("axis", -1)?]], &attrs))
         })
     }),
-    ("p_norm", |l| {
-        let (order, x) = (l.real("porder", 2.0)?, l.value("X")?);
-        ensure!(order.is_normal() && order > 0.0, "it takes only a positive, finite order");
-        let axes = if l.flag("asvector")? { (0..x.rank()).collect() } else { l.ints("axis")? };
-        let powers = chain(l, x.port, &[("Abs", None), ("Pow", Some(order))])?;
-        let sums = l.with_ints("Sum", powers, &[&axes], &[("keep_dims", l.flag("keepdim")?.into())]);
-        l.with_number("Pow", sums, order.recip()).and_then(|port| give_reduced(l, port))
-    }),
+    ("p_norm", norm),
 ];

@@ -3,6 +3,7 @@
 //! Each format is read into one [`Listing`] of calls with the older formats' names, which is then lowered to the
 //! graph form.
 
+mod activations;
 mod call;
 mod layers;
 mod lower;
@@ -10,6 +11,7 @@ mod parameters;
 mod pir;
 mod protobuf;
 mod rearrange;
+mod unsupported;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Read;
@@ -25,6 +27,24 @@ use crate::passes::{self, Resources};
 use crate::{Batching, DataType, Function, Signature, SignatureInfo, TensorSpec};
 
 const FLUID_PROGRAM: &str = "__model__";
+
+/// The Paddle that writes a format. A few ops mean something else in each.
+#[derive(Clone, Copy, PartialEq)]
+enum Version {
+    Fluid,
+    Two,
+    Three,
+}
+
+impl Version {
+    fn of_program(path: &Path) -> Self {
+        match path.extension().and_then(|suffix| suffix.to_str()) {
+            Some("json") => Self::Three,
+            Some(_) => Self::Two,
+            None => Self::Fluid,
+        }
+    }
+}
 
 /// What a program says of a tensor.
 #[derive(Clone)]
@@ -86,7 +106,7 @@ pub fn find(storage: &Storage, path: &Path) -> Result<Vec<PathBuf>> {
 impl PaddleModel {
     pub fn open(storage: &Storage, path: &Path) -> Result<Self> {
         let bytes = storage.read(path, 256 << 20)?;
-        let listing = if path.extension().is_some_and(|suffix| suffix == "json") {
+        let listing = if Version::of_program(path) == Version::Three {
             pir::read(&bytes)
         } else {
             protobuf::read(&bytes)
@@ -180,9 +200,10 @@ impl PaddleModel {
                 call.outputs.first().map_or("nothing", |(_, variable)| variable)
             );
             let first = out.nodes.len();
-            let mut lowering = Lowering::new(&mut out, call, &values, &listing.variables);
+            let mut lowering =
+                Lowering::new(&mut out, call, &values, &listing.variables, Version::of_program(&self.path));
             let made = lower::rule(&call.op).map_or(Ok(()), |rule| rule(&mut lowering));
-            made.map_err(|cause| cause.at(quoted(&place)))?;
+            made.and_then(|()| unsupported::check(&lowering)).map_err(|cause| cause.at(quoted(&place)))?;
             let made = lowering.made;
             values.extend(made);
             out.nodes[first..].iter_mut().for_each(|node| node.name.clone_from(&place));

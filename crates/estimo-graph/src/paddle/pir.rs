@@ -36,7 +36,7 @@ const SLOTS: &[(&str, &str, &str)] = &[
     ("layer_norm", "X Scale Bias", "Y"),
     ("conv2d depthwise_conv2d", "Input Filter", "Output"),
     ("pool2d", "X ksize", "Out"),
-    ("rnn", "Input PreState WeightList SequenceLength", "Out DropoutState State"),
+    ("rnn", "Input PreState WeightList SequenceLength DropoutState", "Out DropoutState State"),
     ("linear_v2", "X Y Bias", "Out"),
 ];
 
@@ -119,8 +119,10 @@ pub fn read(bytes: &[u8]) -> Option<Listing> {
                 let slots = SLOTS.iter().find(|(ops, ..)| ops.split(' ').any(|op| op == name));
                 let (_, inputs, outputs) = slots.unwrap_or(&("", "X Y", "Out"));
                 let pairs = |slots: &str, values: Vec<Vec<String>>| {
+                    // An operand that has no name here is then refused.
                     slots
                         .split(' ')
+                        .chain(std::iter::repeat("Unknown"))
                         .zip(values)
                         .flat_map(|(slot, names)| names.into_iter().map(|name| (slot.to_owned(), name)))
                         .collect()

@@ -2,6 +2,7 @@
 
 use estimo_error::Result;
 
+use super::Version;
 use super::call::Lowering;
 use super::layers::as_matrix;
 use super::lower::{Rule, give_reduced};
@@ -35,6 +36,8 @@ fn full(l: &mut Lowering) -> Result<Port> {
 }
 
 fn listed_values(l: &mut Lowering) -> Result<Port> {
+    // In Paddle 3 it writes over a tensor.
+    l.know("X");
     let names =
         ["value", "values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values"];
     let given = names.iter().map(|name| l.fixed(name)).collect::<Result<Vec<_>>>()?;
@@ -67,8 +70,13 @@ fn slice(l: &mut Lowering) -> Result<()> {
         l.required("EndsTensor EndsTensorList ends")?,
     ];
     inputs.extend(l.setting("StridesTensor StridesTensorList strides")?);
-    let (part, dropped) =
-        (l.add("_SliceAxes", &inputs, &[("axes", l.ints("axes")?.into())]), l.ints("decrease_axis")?);
+    let attrs = [
+        ("axes", l.ints("axes")?.into()),
+        ("minus_one_is_open", (l.version != Version::Three).into()),
+        ("stops_at_first", (l.version == Version::Two).into()),
+    ];
+    let part = l.add("_SliceAxes", &inputs, &attrs);
+    let dropped = l.ints("decrease_axis")?;
     let port = if dropped.is_empty() {
         part
     } else {
@@ -105,11 +113,38 @@ fn squeeze(l: &mut Lowering) -> Result<Port> {
     Ok(if axes.is_empty() { x.port } else { l.add("Squeeze", &[x.port], &[("squeeze_dims", axes.into())]) })
 }
 
+fn flatten(l: &mut Lowering) -> Result<Port> {
+    let x = l.value("X")?;
+    let axis = l.int("axis", 1)?;
+    Ok(if axis == x.rank() { l.reshape(x.port, &[-1, 1]) } else { as_matrix(l, x.port, axis) })
+}
+
+/// Since Paddle 3, indices along these axes of `X` may count from the end.
+fn from_start(l: &mut Lowering, indices: Port, axes: &[i64]) -> Result<Port> {
+    if l.version != Version::Three || axes.is_empty() {
+        return Ok(indices);
+    }
+    let shape = l.op("Shape", &[l.port("X")?]);
+    let sizes = l.with_ints("Gather", shape, &[axes], &[]);
+    Ok(l.op("_FromStart", &[indices, sizes]))
+}
+
 fn gather(l: &mut Lowering) -> Result<Port> {
+    let x = l.value("X")?;
     let index = l.value("Index")?;
+    let axis = l.axis("Axis axis dim", 0, x)?;
     let ids = if index.rank() > 1 { l.reshape(index.port, &[-1]) } else { index.port };
-    let axis = l.constant(Tensor::scalar(l.int("Axis axis dim", 0)?));
-    Ok(l.op("GatherV2", &[l.port("X")?, ids, axis]))
+    let ids = from_start(l, ids, &[axis])?;
+    let axis = l.constant(Tensor::scalar(axis));
+    Ok(l.op("GatherV2", &[x.port, ids, axis]))
+}
+
+fn gather_nd(l: &mut Lowering) -> Result<Port> {
+    let x = l.value("X")?;
+    let index = l.value("Index")?;
+    let depth = index.variable.dims.last().map_or(0, |&depth| depth.min(x.rank()));
+    let indices = from_start(l, index.port, &Vec::from_iter(0..depth))?;
+    Ok(l.op("GatherNd", &[x.port, indices]))
 }
 
 fn one_hot(l: &mut Lowering) -> Result<Port> {
@@ -119,11 +154,9 @@ fn one_hot(l: &mut Lowering) -> Result<Port> {
     } else {
         ids
     };
-    let constants = [
-        Tensor::scalar(l.int("depth_tensor depth", 0)?),
-        Tensor::scalar(true).cast(dtype)?,
-        Tensor::zeros(dtype, &[])?,
-    ];
+    let depth = l.int("depth_tensor depth", 0)?;
+    let ids = if l.flag("allow_out_of_range")? { ids } else { l.with_ints("_Within", ids, &[&[depth]], &[]) };
+    let constants = [Tensor::scalar(depth), Tensor::scalar(true).cast(dtype)?, Tensor::zeros(dtype, &[])?];
     let [depth, on, off] = constants.map(|value| l.constant(value));
     Ok(l.op("OneHot", &[ids, depth, on, off]))
 }
@@ -170,7 +203,7 @@ pub const RULES: &[(&str, Rule)] = &[
     ("reshape reshape2", |l| making(l, |l| reshaped(l, "_ReshapeKeeping"))),
     ("expand_v2", |l| making(l, |l| reshaped(l, "_Expand"))),
     ("tile expand", |l| making(l, tile)),
-    ("flatten flatten2", |l| making(l, |l| Ok(as_matrix(l, l.port("X")?, l.int("axis", 1)?)))),
+    ("flatten flatten2", |l| making(l, flatten)),
     ("flatten_contiguous_range", |l| {
         making(l, |l| {
             Ok(l.add(
@@ -183,7 +216,7 @@ pub const RULES: &[(&str, Rule)] = &[
     ("squeeze squeeze2", |l| making(l, squeeze)),
     ("unsqueeze unsqueeze2", |l| {
         making(l, |l| {
-            Ok(l.ints("AxesTensor axes axis")?
+            Ok(l.ints("AxesTensorList AxesTensor axes axis")?
                 .into_iter()
                 .fold(l.port("X")?, |port, axis| l.with_ints("ExpandDims", port, &[&[axis]], &[])))
         })
@@ -191,7 +224,7 @@ pub const RULES: &[(&str, Rule)] = &[
     ("transpose transpose2", |l| {
         making(l, |l| Ok(l.with_ints("Transpose", l.port("X")?, &[&l.ints("axis perm")?], &[])))
     }),
-    ("flip", |l| making(l, |l| Ok(l.with_ints("ReverseV2", l.port("X")?, &[&l.ints("axis")?], &[])))),
+    ("flip", |l| making(l, |l| Ok(l.with_ints("ReverseV2", l.port("X")?, &[&l.ints("axis dims")?], &[])))),
     ("concat", |l| making(l, |l| Ok(l.concat(&l.ports("X")?, l.int("AxisTensor axis", 0)?)))),
     ("stack", |l| {
         let port = l.add("Pack", &l.ports("X")?, &[("axis", l.int("axis", 0)?.into())]);
@@ -201,6 +234,6 @@ pub const RULES: &[(&str, Rule)] = &[
     ("split split_with_num", split),
     ("slice strided_slice", slice),
     ("gather index_select", |l| making(l, gather)),
-    ("gather_nd", |l| making(l, |l| Ok(l.op("GatherNd", &[l.port("X")?, l.port("Index")?])))),
+    ("gather_nd", |l| making(l, gather_nd)),
     ("one_hot one_hot_v2", |l| making(l, one_hot)),
 ];

@@ -86,9 +86,10 @@ impl Matcher<'_> {
     fn dense_layer(&self, root: Port) -> Option<Node> {
         let only_reader_of =
             |port: Port, op| (self.readers[port.node] == 1).then_some(self.inputs::<2>(port, 0, &[op])?);
-        if let Some([layer]) = self.inputs(root, 0, &["Relu"]) {
+        if let Some([layer]) = self.inputs(root, 0, &["Relu", "_Positive"]) {
             only_reader_of(layer, "_Dense")?;
-            return Some(Node::new("_Dense", &self.node(layer).inputs, &[("relu", true.into())]));
+            let attrs = [("relu", true.into()), ("zeroes_nan", (self.node(root).op == "_Positive").into())];
+            return Some(Node::new("_Dense", &self.node(layer).inputs, &attrs));
         }
         let [product, bias] = self.inputs(root, 0, &["BiasAdd", "Add", "AddV2"])?;
         let [input, weights] = only_reader_of(product, "MatMul")?;
