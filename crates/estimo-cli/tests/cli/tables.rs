@@ -131,6 +131,18 @@ fn wide_sparse_vectors_are_learned_by_their_indices() {
 }
 
 #[test]
+fn a_list_of_a_million_words_leaves_the_next_rows_answer_as_it_is() {
+    let spec = "label: y
+columns: {b: {type: vocabulary, split: ' '}}
+model: {type: linear_classifier, feature_columns: [b]}";
+    let long = format!("b,y\n{},0\nq r,1\n", "p ".repeat(1 << 20));
+    let world = World::new(&[("spec.yaml", spec), ("train.csv", "b,y\np,0\nq r,1\n"), ("long.csv", &long)]);
+    world.train("job", "").done();
+    let second = |data| answers(&world, "job", data).lines().nth(1).unwrap().to_owned();
+    assert_eq!(second("long.csv"), second("train.csv"));
+}
+
+#[test]
 fn a_row_of_empty_cells_is_blank_whatever_the_defaults() {
     let spec = "label: y
 columns: {a: {type: numeric, default: 0}, b: vocabulary}

@@ -135,6 +135,16 @@ impl Lookup {
         std::mem::swap(&mut self.gradients, &mut parcel.values);
     }
 
+    /// The size of a set for at most so many ids. Each thread keeps its set, so very long lists get a tighter one.
+    fn spots_for(&self, most: usize) -> usize {
+        if most < 1 << 20 {
+            return (most * 6).next_power_of_two();
+        }
+        let ids = self.places.iter().flat_map(|of| &of.places).filter(|&&id| id != NO_ID);
+        let highest = ids.max().map_or(0, |&id| id as usize);
+        (2 * most.min(SPARE + 2 + highest)).next_power_of_two()
+    }
+
     /// Finds the distinct ids, and each example's places among them.
     pub fn find(&mut self, width: usize, uses: &[Use], examples: &Examples) {
         self.places.resize_with(uses.len(), Places::default);
@@ -145,9 +155,10 @@ impl Lookup {
             .fold(false, |any, (places, used)| places.collect(examples, used) | any);
         let most = SPARE + 1 + self.places.iter().map(|of| of.places.len()).sum::<usize>();
         self.ids.resize(most + 1, 0);
+        let spots = self.spots_for(most);
         let count = SEEN.with_borrow_mut(|seen| {
             seen.clear();
-            seen.resize((most * 6).next_power_of_two(), 0);
+            seen.resize(spots, 0);
             let mut count = place_all(&mut [NO_ID], seen, &mut self.ids, 1);
             for of in &mut self.places {
                 count = place_all(&mut of.places, seen, &mut self.ids, count);

@@ -269,6 +269,7 @@ impl Rows {
             }
             return Ok(rows);
         }
+        let chunk = if reading.lines.is_none() { chunk.flattened() } else { chunk };
         let (mut lines, mut rejects) = chunk.lines();
         let is_json = lines.first().is_some_and(|line| line.starts_with(b"{\""));
         if reading.lines.is_none() || reading.lines == Some(Lines::AfterHeader) && is_json {
