@@ -185,6 +185,17 @@ def test_a_missing_value_gets_the_columns_default_by_every_route(tmp_path):
             loaded.predict([{"id": 1, "word": "a", "scroe": 1}])
 
 
+def test_a_columns_own_keys_hold_in_a_custom_model():
+    columns = [
+        fc.indicator_column(fc.categorical_column_with_vocabulary_list("city", ["oslo"], ignore_case=True)),
+        fc.numeric_column("day", date_part="month"),
+        fc.indicator_column(fc.categorical_column_with_identity("tags", 3, split=";")),
+    ]
+    rows = {"city": ["OSLO", "Lima"], "day": ["2024-03-31", "1999-12-01"], "tags": ["0;2;2", "1"]}
+    model = estimator(columns_of(*columns)).train(rows)
+    assert outputs(model.predict(rows)).tolist() == [[1, 3, 1, 0, 2], [0, 12, 0, 1, 0]]
+
+
 def test_a_missing_number_with_no_default_is_a_bad_row(tmp_path):
     (tmp_path / "rows.csv").write_text("x,label\n1,1\n,2\n3,3\n")
     model = estimator(lambda features: features["x"] / 2)

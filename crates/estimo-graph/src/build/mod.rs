@@ -111,6 +111,14 @@ pub struct Value<'g> {
     port: Port,
 }
 
+/// Whether a gather's places all lie within its axis.
+fn are_places_within(operands: &[Tensor]) -> bool {
+    let [values, places, axis] = operands else { return false };
+    let (Ok(places), Ok(&[axis])) = (places.ints(), axis.ints()) else { return false };
+    let size = usize::try_from(axis).ok().and_then(|axis| values.shape().get(axis));
+    size.is_some_and(|&size| places.iter().all(|place| (0..size as i64).contains(place)))
+}
+
 impl State {
     fn trial(&self, port: Port, batch: usize) -> &Tensor {
         &self.trials[port.node][batch][port.output]
@@ -142,6 +150,8 @@ impl State {
         match &*node.op {
             "Assert" if is_made_up(0) => operands[0] = Tensor::scalar(true),
             "CheckNumerics" if is_made_up(0) => operands[0] = like(Tensor::scalar(1f32), &operands[0])?,
+            // Places that the graph has worked out itself may have to agree with each other.
+            "GatherV2" if are_places_within(&operands) => {}
             "GatherV2" | "_SoftmaxLoss" | "UnsortedSegmentSum" if is_made_up(1) => {
                 operands[1] = like(Tensor::scalar(0i64), &operands[1])?
             }
