@@ -76,7 +76,7 @@ fn each_kind_of_field_gets_its_column() {
             "user_id_vector: {type: embedding",
             "session: {type: hash",
             "city: {type: vocabulary, ignore_case: true, unify_accents: true}",
-            "tags: {type: vocabulary, split: \"|\"}",
+            "tags: {type: vocabulary, split: \"|\", ignore_case: true}",
             "transform: log1p",
             "date_part: weekday",
             "date_order: dmy",

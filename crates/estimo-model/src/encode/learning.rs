@@ -104,7 +104,7 @@ impl Learner {
         for ((owner, _), spread) in self.numbers.iter().zip(total.spreads) {
             match *owner {
                 Owner::Column(column) => spec.set_statistics(column, spread.scale()),
-                Owner::Label => spec.set_label_units(Normalize::Known(spread.scale())),
+                Owner::Label => spec.set_label_units(Normalize::Known(spread.label_scale())),
             }
         }
         let old_kinds: HashMap<&String, &ColumnKind> =

@@ -83,4 +83,15 @@ impl Spread {
         let std = moments.iter().map(|of| if of.varies() { of.std() as f32 } else { 1.0 });
         Scale::new(moments.iter().map(|of| of.mean).collect(), std.collect(), is_precise)
     }
+
+    /// As [`Self::scale`], for a label. One that never varies has no deviation, so it is measured by its own size,
+    /// which also suits the rows that a later run may bring.
+    pub fn label_scale(&self) -> Scale {
+        let mut scale = self.scale();
+        for (at, _) in self.exact.iter().enumerate().filter(|(_, moments)| !moments.varies()) {
+            scale.std[at] = (scale.mean[at].abs() as f32).max(1.0);
+            scale.mean[at] = 0.0;
+        }
+        scale
+    }
 }

@@ -6,10 +6,10 @@ use estimo_kernels::hashing::fingerprint;
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
-use super::verdict::{percent, twin_warning};
+use super::verdict::{percent, twin_warning, vocabularies_by_field};
 use super::{Share, Sighting, Watch, Watcher, short, twins, usable};
 use crate::encode::{ABSENT, CategoryReader, Ids};
-use crate::spec::{ColumnKind, FieldStatistics, Spec};
+use crate::spec::{FieldStatistics, Spec, Vocabulary};
 
 const MOST_COMMON: usize = 32;
 /// So many of the numbers lie past each end of a range, so that an outlier does not stretch it.
@@ -82,12 +82,8 @@ impl Watch {
         Some(([low, high], (outside + 2) as f32 / (numbers.len() + 1) as f32))
     }
 
-    fn vocabulary_warning(&self, spec: &Spec, unknown: &Share) -> Option<String> {
+    fn vocabulary_warning(&self, vocabulary: &Vocabulary, unknown: &Share) -> Option<String> {
         let name = &self.usual.name;
-        let vocabulary = spec.used_columns().find_map(|at| match &spec.columns[at].kind {
-            ColumnKind::Vocabulary(vocabulary) if vocabulary.field.name == *name => Some(vocabulary),
-            _ => None,
-        })?;
         // A vocabulary that is cut short, or has a place for other words, is meant to miss some.
         let expects = vocabulary.oov_buckets > 0
             || vocabulary.default.is_some()
@@ -104,7 +100,7 @@ impl Watch {
 
     fn measure(
         &self,
-        spec: &Spec,
+        vocabulary: Option<&Vocabulary>,
         sample: &Sample,
         rare_share: f32,
         warnings: &mut Vec<String>,
@@ -131,7 +127,8 @@ impl Watch {
         let Some((reader, _)) = &self.words else { return usual };
         if has_vocabulary {
             usual.unknown = Some(rounded(seen.unknown.value() + rare_share));
-            warnings.extend(self.vocabulary_warning(spec, &seen.unknown));
+            warnings
+                .extend(vocabulary.and_then(|vocabulary| self.vocabulary_warning(vocabulary, &seen.unknown)));
         } else {
             let (common, others) =
                 common(&sample.iter().map(|(batch, _)| Watch::hashes(reader, batch)).collect_vec(), sample);
@@ -152,12 +149,13 @@ impl Watcher {
         rare_shares: &[(String, f32)],
     ) -> (Vec<FieldStatistics>, Vec<String>) {
         let mut warnings = Vec::new();
+        let vocabularies = vocabularies_by_field(spec);
+        let rare_shares: HashMap<&String, f32> =
+            rare_shares.iter().rev().map(|(name, share)| (name, *share)).collect();
         let of_field = |watch: &Watch| {
-            let rare = rare_shares
-                .iter()
-                .find(|(name, _)| *name == watch.usual.name)
-                .map_or(0.0, |(_, share)| *share);
-            watch.measure(spec, sample, rare, &mut warnings)
+            let name = &watch.usual.name;
+            let rare_share = rare_shares.get(name).copied().unwrap_or(0.0);
+            watch.measure(vocabularies.get(name).copied(), sample, rare_share, &mut warnings)
         };
         (self.watches.iter().map(of_field).collect(), warnings)
     }

@@ -1,9 +1,10 @@
 //! Telling skew from chance, and saying what was found.
 
 use estimo_error::quoted;
+use hashbrown::{HashMap, HashSet};
 
 use super::{Share, Sighting};
-use crate::spec::{ColumnKind, FieldStatistics, Spec};
+use crate::spec::{ColumnKind, FieldStatistics, Spec, Vocabulary};
 
 /// By Chernoff's bound, chance gives this much less than once in a thousand times.
 const LEAST_EVIDENCE: f64 = 7.0;
@@ -32,7 +33,24 @@ pub fn twin_warning(name: &str, (word, twin): &(String, String), data: &str) -> 
     format!("the field {} has {word} in {data}, which gets another id than {remedy}", quoted(name))
 }
 
-fn of_field(spec: &Spec, usual: &FieldStatistics, seen: &Sighting, data: &str) -> Vec<String> {
+/// The first vocabulary that the model has on each field.
+pub(super) fn vocabularies_by_field(spec: &Spec) -> HashMap<&String, &Vocabulary> {
+    let mut vocabularies = HashMap::new();
+    for at in spec.used_columns() {
+        if let ColumnKind::Vocabulary(vocabulary) = &spec.columns[at].kind {
+            vocabularies.entry(&vocabulary.field.name).or_insert(vocabulary);
+        }
+    }
+    vocabularies
+}
+
+/// What the wording of a warning depends on.
+struct Fields<'a> {
+    with_vocabulary: HashMap<&'a String, &'a Vocabulary>,
+    dates: HashSet<&'a String>,
+}
+
+fn of_field(fields: &Fields, usual: &FieldStatistics, seen: &Sighting, data: &str) -> Vec<String> {
     let warning = |share: &Share, before: f32, what: &str| {
         let example = share
             .example
@@ -48,16 +66,12 @@ fn of_field(spec: &Spec, usual: &FieldStatistics, seen: &Sighting, data: &str) -
             )
         })
     };
-    let is_listed = |at: usize| matches!(&spec.columns[at].kind, ColumnKind::Vocabulary(words) if words.field.name == usual.name);
-    let known =
-        if spec.used_columns().any(is_listed) { "in its vocabulary" } else { "among its common ones" };
-    let is_date = |at: usize| {
-        spec.columns[at]
-            .kind
-            .number()
-            .is_some_and(|number| number.field == usual.name && number.date_part.is_some())
+    let known = if fields.with_vocabulary.contains_key(&usual.name) {
+        "in its vocabulary"
+    } else {
+        "among its common ones"
     };
-    let outside = |[low, high]: [f32; 2]| match spec.used_columns().any(is_date) {
+    let outside = |[low, high]: [f32; 2]| match fields.dates.contains(&usual.name) {
         true => warning(
             &Share { example: None, ..seen.outside },
             usual.outside,
@@ -76,12 +90,15 @@ fn of_field(spec: &Spec, usual: &FieldStatistics, seen: &Sighting, data: &str) -
 
 /// `data` is how the messages call the rows.
 pub fn warnings(spec: &Spec, sightings: &[Sighting], data: &str) -> Vec<String> {
-    let usual: hashbrown::HashMap<_, _> = spec.statistics.iter().map(|usual| (&usual.name, usual)).collect();
+    let numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
+    let dates = numbers.filter(|number| number.date_part.is_some()).map(|number| &number.field).collect();
+    let fields = Fields { with_vocabulary: vocabularies_by_field(spec), dates };
+    let usual: HashMap<_, _> = spec.statistics.iter().map(|usual| (&usual.name, usual)).collect();
     let is_odd = |seen: &&Sighting| seen.missing.odd + seen.unknown.odd + seen.outside.odd > 0;
     sightings
         .iter()
         .filter(is_odd)
-        .filter_map(|seen| Some(of_field(spec, usual.get(&seen.name)?, seen, data)))
+        .filter_map(|seen| Some(of_field(&fields, usual.get(&seen.name)?, seen, data)))
         .flatten()
         .collect()
 }
