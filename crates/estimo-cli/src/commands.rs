@@ -15,7 +15,7 @@ use crate::arguments::{
 use crate::signals::stop_on_signal;
 use crate::status::Status;
 use crate::watchdog::Watchdog;
-use crate::{platform, text};
+use crate::{escape, platform, text};
 
 pub fn run(
     command: Command,
@@ -87,7 +87,7 @@ pub fn run(
 
 fn print<T: Serialize>(out: &mut dyn Write, result: &T, json: bool, as_text: fn(&T) -> String) -> Result<()> {
     let text = if json {
-        serde_json::to_string(result).map(|json| text::safe_json(&json) + "\n")
+        serde_json::to_string(result).map(|json| escape::json(&json) + "\n")
     } else {
         Ok(as_text(result))
     };
@@ -184,7 +184,7 @@ fn export(arguments: Export, status: &Status, out: &mut dyn Write) -> Result<()>
         model.set("eval.keys", &serde_json::Value::from(arguments.keys).to_string())?;
     }
     print(out, &model.export(arguments.output.as_deref())?, arguments.json, |exported| {
-        format!("{}\n", text::safe(&exported.export_dir.to_string_lossy()))
+        format!("{}\n", escape::cell(&exported.export_dir.to_string_lossy()))
     })
 }
 
@@ -216,7 +216,7 @@ fn predict(model: &Path, arguments: PredictOptions, status: &Status, out: &mut d
             status.say(&format!(
                 "wrote {} predictions to {}",
                 predicted.rows,
-                text::safe(&path.to_string_lossy())
+                escape::cell(&path.to_string_lossy())
             ));
         }
         None => {

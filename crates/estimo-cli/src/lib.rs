@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod escape;
 mod flags;
 mod gcloud;
 mod platform;
@@ -31,7 +32,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>, own_command: &[OsString])
     status.clear();
     match result {
         Err(cause) if !out.is_closed => {
-            status.say(&platform::escape::lines(&format!("error: {cause}")));
+            status.say(&format!("error: {cause}"));
             1
         }
         _ => 0,

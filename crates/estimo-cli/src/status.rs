@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use estimo::Progress;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
-use crate::text;
+use crate::{escape, text};
 
 const LOG_EVERY: Duration = Duration::from_secs(5);
 
@@ -32,7 +32,7 @@ impl Status {
 
     /// Nothing in the text acts on a terminal, but for line breaks and tabs.
     pub fn say(&self, text: &str) {
-        let line = text::safe_lines(text);
+        let line = escape::lines(text);
         // A closed standard error is no reason to stop.
         self.bar.suspend(|| drop(writeln!(std::io::stderr(), "{line}")));
     }
@@ -74,10 +74,12 @@ impl Status {
                 self.bar.set_position(global_step);
                 self.bar.set_message(figures);
             }
-            Progress::Saved(prefix) => self.say(&format!("saved {}", text::safe(&prefix.to_string_lossy()))),
+            Progress::Saved(prefix) => {
+                self.say(&format!("saved {}", escape::cell(&prefix.to_string_lossy())))
+            }
             Progress::Evaluated(evaluation) => self.say(&text::evaluation_line(evaluation)),
             Progress::Exported(folder) => {
-                self.say(&format!("exported to {}", text::safe(&folder.to_string_lossy())))
+                self.say(&format!("exported to {}", escape::cell(&folder.to_string_lossy())))
             }
             Progress::Note(text) => self.say(text),
             Progress::Warning(text) => self.say(&format!("warning: {text}")),

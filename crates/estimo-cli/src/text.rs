@@ -8,44 +8,15 @@ use estimo::{
 };
 use indicatif::HumanCount;
 
+use crate::escape::{self, shell_word};
+
 fn number(value: Option<f64>) -> String {
     value.map_or("undefined".to_owned(), |value| format!("{value:.6}"))
 }
 
-/// A control character, or one that makes a terminal show the text after it backwards.
-fn acts_on_terminal(letter: char) -> bool {
-    letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn escaped(text: &str, kept: &[char], escape: fn(char) -> String) -> String {
-    let mut out = String::with_capacity(text.len());
-    for letter in text.chars() {
-        if acts_on_terminal(letter) && !kept.contains(&letter) {
-            out.push_str(&escape(letter));
-        } else {
-            out.push(letter);
-        }
-    }
-    out
-}
-
-/// Names come from users' files, and must not act on a terminal.
-pub fn safe(text: &str) -> String {
-    escaped(text, &[], |letter| letter.escape_default().to_string())
-}
-
-/// As [`safe`], but it keeps line breaks and tabs.
-pub fn safe_lines(text: &str) -> String {
-    escaped(text, &['\n', '\t'], |letter| letter.escape_default().to_string())
-}
-
-/// JSON need escape only the first 32 characters. It means the same with the others escaped too.
-pub fn safe_json(json: &str) -> String {
-    escaped(json, &[], |letter| format!("\\u{:04x}", u32::from(letter)))
-}
-
 fn table(rows: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> String {
-    let rows: Vec<_> = rows.into_iter().map(|(name, value)| (safe(name.as_ref()), safe(&value))).collect();
+    let rows: Vec<_> =
+        rows.into_iter().map(|(name, value)| (escape::cell(name.as_ref()), escape::cell(&value))).collect();
     let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(200);
     rows.iter().map(|(name, value)| format!("  {name:width$}  {value}\n")).collect()
 }
@@ -88,19 +59,6 @@ pub fn training(report: &TrainReport) -> String {
     if report.examples > 0 { trained + &metrics } else { metrics }
 }
 
-/// A word as a shell takes it.
-fn shell_word(word: &str) -> String {
-    if word.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
-        return word.to_owned();
-    }
-    // Within `$'...'`, a shell takes bytes in hexadecimal.
-    let as_bytes = |letter: char| {
-        let bytes: Vec<String> = letter.to_string().bytes().map(|byte| format!("\\x{byte:02x}")).collect();
-        format!("'$'{}''", bytes.concat())
-    };
-    format!("'{}'", escaped(&word.replace('\'', "'\\''"), &[], as_bytes))
-}
-
 /// Commands that can be pasted.
 pub fn how_to_predict(model: &Path, inspection: &Inspection) -> String {
     let program = std::env::args().next().filter(|program| program.ends_with("/estimo"));
@@ -112,7 +70,7 @@ pub fn how_to_predict(model: &Path, inspection: &Inspection) -> String {
     let instance = inspection
         .example_instance
         .as_ref()
-        .map(|instance| safe_json(&instance.to_string()))
+        .map(|instance| escape::json(&instance.to_string()))
         .filter(|text| text.len() < 1000);
     let piped =
         instance.map(|text| format!("\n  printf %s {} | {command} --json-instances -", shell_word(&text)));
@@ -127,7 +85,7 @@ fn signature(about: &SignatureInfo, is_default: bool) -> String {
         }
     };
     let tensors = table(about.inputs.iter().map(row("in ")).chain(about.outputs.iter().map(row("out"))));
-    format!("  {}{}\n{tensors}", safe(&about.name), if is_default { " (the default)" } else { "" })
+    format!("  {}{}\n{tensors}", escape::cell(&about.name), if is_default { " (the default)" } else { "" })
 }
 
 pub fn inspection(about: &Inspection) -> String {
@@ -168,7 +126,7 @@ pub fn inspection(about: &Inspection) -> String {
             about
                 .example_instance
                 .iter()
-                .map(|instance| format!("  {}\n", safe_json(&instance.to_string())))
+                .map(|instance| format!("  {}\n", escape::json(&instance.to_string())))
                 .collect(),
         ),
     ];
@@ -189,12 +147,12 @@ pub fn preview(preview: &Preview) -> String {
         (column.name.clone(), steps.into_iter().flatten().collect::<Vec<_>>().join(" -> "))
     };
     let row = |row: &RowView| match &row.error {
-        Some(error) => format!("Bad row: {}\n", safe(error)),
+        Some(error) => format!("Bad row: {}\n", escape::cell(error)),
         None => {
             let label = (!row.label.is_null()).then(|| ("(label)".to_owned(), row.label.to_string()));
             format!(
                 "{}:\n{}",
-                safe(&row.place),
+                escape::cell(&row.place),
                 table(label.into_iter().chain(row.columns.iter().map(column)))
             )
         }

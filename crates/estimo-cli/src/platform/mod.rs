@@ -1,6 +1,5 @@
 //! `estimo platform`, the commands that it starts, and those of its clients.
 
-pub mod escape;
 pub mod jobs;
 mod listing;
 pub mod local;
@@ -21,6 +20,7 @@ use estimo_error::resolved;
 use estimo_jobs::JobFolder;
 use serde_json::{Value, json};
 
+use crate::escape;
 use crate::signals::stop_on_signal;
 use crate::status::Status;
 
