@@ -75,7 +75,8 @@ class Predictor:
         """Answers a list of instances, or any other input. Files in a list must be `Path`s."""
         keys = names_in(keys)
         if isinstance(data, list) and not options and not any(isinstance(item, (os.PathLike, tuple)) for item in data):
-            found = json.loads(self._model.answer(json.dumps(as_json(data)), Progress()))
+            lines = self._model.answer(json.dumps(as_json(data)), Progress())
+            found = json.loads("[" + lines.rstrip("\n").replace("\n", ",") + "]")
             return [{key: instance[key] for key in keys} | answer for instance, answer in zip(data, found)]
         return list(answers(self._model, Rows(data, options, {}, None), keys, None))
 

@@ -1,5 +1,7 @@
 //! A client of the platform, for the commands that gcloud has too.
 
+mod predictions;
+
 use std::net::TcpStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -7,6 +9,8 @@ use std::time::{Duration, Instant};
 use estimo::{Error, ErrorKind, Result};
 use estimo_error::quoted;
 use estimo_jobs::http;
+pub use predictions::with_bare_words;
+use predictions::with_marked_words;
 use reqwest::blocking::{Body, RequestBuilder};
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
@@ -89,7 +93,9 @@ impl Client {
             Error::new(ErrorKind::Io, format!("cannot reach the platform at {}: {cause}", self.url))
                 .with_hint("start it with `estimo platform`")
         })?;
-        match serde_json::from_str::<Value>(&text) {
+        match serde_json::from_str::<Value>(&text)
+            .or_else(|_| serde_json::from_str(&with_marked_words(&text)))
+        {
             Ok(answer) if status.is_success() => Ok(answer),
             answer => Err(Error::spec(
                 answer.unwrap_or_default()["error"]["message"]

@@ -197,11 +197,13 @@ impl Predictor {
         Ok(PyBytes::new(py, &lines))
     }
 
-    /// From a list in JSON to one.
+    /// From a list in JSON to JSON Lines, in which `NaN` and `Infinity` are numbers.
     fn answer(&self, py: Python, instances: &str, observer: Py<PyAny>) -> PyResult<String> {
-        let instances: Vec<_> = serde_json::from_str(instances)
+        let plain = estimo::serving::with_plain_numbers(instances.as_bytes(), "null");
+        let instances: Vec<_> = serde_json::from_slice(plain.as_deref().unwrap_or(instances.as_bytes()))
             .map_err(|cause| exception(estimo::Error::data(cause.to_string())))?;
-        run(py, observer, None, |context| Ok(json!(self.within(context).predict(&instances)?).to_string()))
+        let lines = run(py, observer, None, |context| self.within(context).predict_lines(&instances))?;
+        Ok(String::from_utf8_lossy(&lines).into_owned())
     }
 
     fn export(&self, py: Python, base: Option<PathBuf>, receiver: Option<PyRef<Traced>>) -> PyResult<String> {

@@ -9,7 +9,7 @@ use estimo::serving::{copy_model, instance_texts};
 use estimo::{Context, Error, Instances, Result};
 use estimo_error::is_url;
 use estimo_jobs::source::model_files;
-use estimo_platform::client::Client;
+use estimo_platform::client::{Client, with_bare_words};
 use estimo_storage::Storage;
 use serde_json::{Value, json};
 
@@ -21,7 +21,6 @@ use super::{escape, pair, print, set, whole};
 use crate::status::Status;
 
 const BETWEEN_POLLS: Duration = Duration::from_millis(200);
-const INSTANCES_IN_REQUEST: usize = 1000;
 
 #[derive(Args)]
 pub struct Group<C: Subcommand> {
@@ -337,28 +336,14 @@ pub fn predict(
     as_one: bool,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (client, instances, last) = (
-        project.client()?,
-        instance_texts(&Context::default(), instances)?,
-        format!("{}:predict", path[path.len() - 1]),
-    );
-    let (path, mut all) = ([&path[..path.len() - 1], &[&last]].concat(), Vec::new());
-    let signature = signature.map(|name| format!("\"signature_name\":{},", json!(name))).unwrap_or_default();
-    // The platform says what is wrong with a request that has none.
-    for some in instances.chunks(INSTANCES_IN_REQUEST).chain(instances.is_empty().then_some(&[][..])) {
-        all.extend(
-            client.post(&path, format!("{{{signature}\"instances\":[{}]}}", some.join(",")))?["predictions"]
-                .as_array_mut()
-                .into_iter()
-                .flat_map(std::mem::take),
-        );
-    }
-    print(
-        out,
-        &escape::json(&if as_one {
-            format!("{:#}\n", json!({"predictions": all}))
-        } else {
-            all.iter().map(|one| format!("{one}\n")).collect()
-        }),
-    )
+    let client = project.client()?;
+    let instances = instance_texts(&Context::default(), instances)?;
+    let method = format!("{}:predict", path[path.len() - 1]);
+    let all = client.predict(&[&path[..path.len() - 1], &[&method]].concat(), signature, &instances)?;
+    let text = if as_one {
+        format!("{:#}\n", json!({"predictions": all}))
+    } else {
+        all.iter().map(|one| format!("{one}\n")).collect()
+    };
+    print(out, &escape::json(&with_bare_words(text)))
 }

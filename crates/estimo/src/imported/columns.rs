@@ -64,18 +64,19 @@ impl Column {
 
     /// One with no rows for each input.
     pub fn for_inputs(signature: &Signature) -> Vec<Self> {
-        let column = |(spec, &is_flag): (&TensorSpec, &bool)| {
+        let column = |(at, spec): (usize, &TensorSpec)| {
             let (sizes, has_batch) = instance_shape(spec);
             Self {
                 batching: spec.batching,
                 has_batch,
-                is_shared: spec.batching == Batching::Stacked && is_flag || !takes_any_batch(spec),
+                is_shared: spec.batching == Batching::Stacked && signature.flags[at]
+                    || !takes_any_batch(spec),
                 sizes,
-                elements: Elements::new(spec.dtype),
+                elements: Elements { takes_gaps: signature.takes_gaps[at], ..Elements::new(spec.dtype) },
                 rows: Vec::new(),
             }
         };
-        signature.info.inputs.iter().zip(&signature.flags).map(column).collect()
+        signature.info.inputs.iter().enumerate().map(column).collect()
     }
 
     pub fn describe(&self) -> String {

@@ -46,6 +46,8 @@ pub struct Elements {
     pub texts: Vec<Text>,
     pub floats: Vec<f64>,
     pub integers: Vec<i64>,
+    /// Whether a missing float is NaN, which the model looks for. Otherwise it is refused.
+    pub(super) takes_gaps: bool,
 }
 
 /// Some elements, in a form that can be compared and hashed.
@@ -73,7 +75,7 @@ fn fits(integer: i64, dtype: DataType) -> bool {
 
 impl Elements {
     pub fn new(dtype: DataType) -> Self {
-        Self { dtype, texts: Vec::new(), floats: Vec::new(), integers: Vec::new() }
+        Self { dtype, texts: Vec::new(), floats: Vec::new(), integers: Vec::new(), takes_gaps: false }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -144,6 +146,9 @@ impl Elements {
     fn push_cell(&mut self, cell: &[u8], spelling: Spelling) -> Result<()> {
         match self.dtype {
             DataType::String => self.texts.push(Text::new(cell)),
+            dtype if self.takes_gaps && is_float(dtype) && is_missing(cell.trim_ascii()) => {
+                self.floats.push(f64::NAN)
+            }
             _ if is_missing(cell.trim_ascii()) => {
                 return Err(Error::data("the number is missing, and the model has no default for it"));
             }
@@ -184,6 +189,7 @@ impl Elements {
                         .map_err(|cause| Error::data(format!("its `b64` is not base64: {cause}")))?,
                 ));
             }
+            (Value::Null, dtype) if self.takes_gaps && is_float(dtype) => self.floats.push(f64::NAN),
             (_, dtype) if is_float(dtype) => {
                 // JSON has no spelling for these but text.
                 let special = value

@@ -24,6 +24,7 @@ def signatures():
     yield "total", {"x": x}, {"y": tf.reduce_sum(x)}
     yield "transposed", {"x": x}, {"y": tf.stack([x, -x])}
     yield "inverse", {"x": x}, {"y": 1 / x}
+    yield "filled", {"x": x}, {"y": tf.where(tf.math.is_nan(x), 7.0, x)}
     with tf.control_dependencies([tf.debugging.assert_non_negative(x)]):
         checked = x - tf.reduce_mean(x)
     yield "checked", {"x": x}, {"y": checked}

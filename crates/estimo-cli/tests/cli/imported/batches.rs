@@ -189,3 +189,33 @@ fn the_largest_uint64_comes_through_json_and_cells() {
     assert_eq!(world.run("predict model --signature-name unsigned --input-files rows.csv").lines(), expected);
     predict(&world, "unsigned", &[json!(-1)]).refused(&["uint64", "-1"]);
 }
+
+#[test]
+fn a_missing_number_is_nan_only_to_a_model_that_looks_for_it() {
+    let world = world();
+    let instances = [json!({"x": null}), json!({"x": 1})];
+    assert_eq!(ys(&predict(&world, "filled", &instances).lines()), [7.0, 1.0]);
+    predict(&world, "doubled", &instances).refused(&["line 1", "`x`", "null"]);
+    world.write("rows.csv", "x,note\nNaN,a\n1,b\n");
+    assert_eq!(
+        ys(&world.run("predict model --signature-name filled --input-files rows.csv").lines()),
+        [7.0, 1.0]
+    );
+}
+
+#[test]
+fn the_command_asks_a_deployed_model_in_one_request_and_prints_its_infinities() {
+    let world = world();
+    let _platform = Server::platform(&world);
+    world.run("models create m").done();
+    world.run("versions create v1 --model m --origin model").done();
+    let ask = |signature: &str| {
+        world.run(&format!(
+            "ai-platform predict --model m --signature-name {signature} --json-instances xs.jsonl"
+        ))
+    };
+    world.write("xs.jsonl", "1\n".repeat(1001));
+    assert_eq!(ys(&ask("running").lines()), Vec::from_iter((1..=1001).map(|sum| sum as f32)));
+    world.write("xs.jsonl", "0\nNaN\n");
+    assert_eq!(ask("inverse").done().out, "{\"y\":Infinity}\n{\"y\":NaN}\n");
+}
