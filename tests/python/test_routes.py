@@ -1,4 +1,4 @@
-"""A value means the same by every route: a generated table goes through each, and must give the same ids and answers."""
+"""A value means the same by every route: a generated table must give the same ids and answers through each."""
 
 import datetime as dt
 import json

@@ -123,6 +123,6 @@ def test_dates_folded_words_and_a_scaled_label(estimo, tmp_path):
     for answers in (run_export.run(job), *json.loads(run_script("tf115", "run_export.py", tmp_path / "jobs.json"))):
         assert_alike(ours, by_row(answers), "TensorFlow")
     with pytest.raises(tf.errors.InvalidArgumentError, match="takes a date"):
-        run_export.run(job | {"feeds": {"when (UTC)": ["2024-01-01 5:00 PM"], "word": [""]}})
+        run_export.run(job | {"feeds": {"when (UTC)": ["2024-02-30 5:00 PM"], "word": [""]}})
     shutil.rmtree(export / "assets.extra")
     assert_alike(estimo("predict", export, "--input-files", "rows.jsonl"), ours, "the interpreter")
