@@ -72,7 +72,11 @@ impl Column {
                 is_shared: spec.batching == Batching::Stacked && signature.flags[at]
                     || !takes_any_batch(spec),
                 sizes,
-                elements: Elements { takes_gaps: signature.takes_gaps[at], ..Elements::new(spec.dtype) },
+                elements: Elements {
+                    takes_gaps: signature.takes_gaps[at],
+                    takes_any_float: !signature.is_own,
+                    ..Elements::new(spec.dtype)
+                },
                 rows: Vec::new(),
             }
         };

@@ -1,17 +1,18 @@
 //! Answering the chunks of files on all threads or, for a model that mixes its rows, as one batch.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use estimo_data::{Chunk, Chunks};
 use estimo_error::{Result, human_bytes};
+use estimo_graph::Tensor;
 use estimo_kernels::Pool;
 
 use super::Imported;
 use super::batches::Runner;
 use super::columns::Column;
 use super::instances::{Reading, Rows};
-use super::mixing::{MOST_ROWS, refusal};
+use super::mixing::{MOST_ROWS, Witness, refusal};
 use crate::predict::{Answered, Share};
 
 /// No answer is written before so many rows, or so many bytes of their values, have shown that they are kept apart.
@@ -38,6 +39,7 @@ struct Pass {
     share: Share,
     /// The input's first good row. It is run beside each later chunk, in case the rows within those are all alike.
     stranger: Option<Vec<Column>>,
+    stranger_alone: OnceLock<Option<Vec<Tensor>>>,
 }
 
 impl Pass {
@@ -62,7 +64,7 @@ impl Pass {
         let mut stranger = None;
         if let Some(columns) = self.stranger.as_ref().filter(|_| number > 0) {
             append(&mut rows.columns, columns, 0..1);
-            stranger = Some(rows.count());
+            stranger = Some(Witness { row: rows.count(), alone: &self.stranger_alone });
         }
         let mut runner = Runner::new(&self.model, &rows.columns);
         let usable = rows.usable(self.reading.skips);
@@ -130,7 +132,7 @@ pub fn answers(
     pool: &Pool,
 ) -> Result<Answers> {
     let mut chunks = chunks.take(share.count.saturating_mul(share.step));
-    let mut pass = Pass { model, reading, share, stranger: None };
+    let mut pass = Pass { model, reading, share, stranger: None, stranger_alone: OnceLock::new() };
     let Some(first) = chunks.next() else { return Ok(Box::new(std::iter::empty())) };
     let first = pass.read(Piece::Unread(first?))?;
     if let Some(&row) = first.usable(true).first() {

@@ -5,6 +5,7 @@
 //! apart. So a few rows are run again in other company, and if an answer changes, all run as one batch.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
 use estimo_data::CHUNK_ROWS;
@@ -74,20 +75,28 @@ fn are_made_of(outputs: &[Tensor], rows: &[&[Tensor]]) -> bool {
     outputs.iter().enumerate().all(|(at, output)| is_made_of(output, &parts(at)))
 }
 
+/// A row that is run alone, and then beside another.
+#[derive(Clone, Copy)]
+pub struct Witness<'a> {
+    pub row: usize,
+    /// Its outputs alone, which are kept from one check to the next. `None` within if that run fails.
+    pub alone: &'a OnceLock<Option<Vec<Tensor>>>,
+}
+
 impl Runner<'_> {
     /// Runs `witness` alone, and then beside the last row of `run` twice over. `None` if neither can be run.
-    fn changes_beside(&mut self, results: &Results, run: &Run, witness: usize) -> Option<bool> {
+    fn changes_beside(&mut self, results: &Results, run: &Run, witness: Witness) -> Option<bool> {
         let last = run.rows[run.rows.len() - 1];
         let of_last = results.tensors_of(last)?;
-        let in_batch = results.tensors_of(witness);
-        let alone = self.run_batch(&[witness]).ok();
-        if let (Some(alone), Some(in_batch)) = (&alone, &in_batch)
+        let in_batch = results.tensors_of(witness.row);
+        let alone = witness.alone.get_or_init(|| self.run_batch(&[witness.row]).ok()).as_ref();
+        if let (Some(alone), Some(in_batch)) = (alone, &in_batch)
             && !are_made_of(alone, &[in_batch])
         {
             return Some(true);
         }
-        let of_witness = alone.as_ref().or(in_batch.as_ref())?;
-        match self.run_batch(&[witness, last, last]) {
+        let of_witness = alone.or(in_batch.as_ref())?;
+        match self.run_batch(&[witness.row, last, last]) {
             Ok(together) => Some(!are_made_of(&together, &[of_witness, &of_last, &of_last])),
             // Some models take only batches of one, whatever their signature says.
             Err(_) => alone.map(|_| false),
@@ -95,16 +104,17 @@ impl Runner<'_> {
     }
 
     /// Whether an answer in `results` changes with the company of its row. `stranger` is a row of another batch.
-    pub fn mixes_rows(&mut self, results: &Results, stranger: Option<usize>) -> bool {
+    pub fn mixes_rows(&mut self, results: &Results, stranger: Option<Witness>) -> bool {
         let step = results.runs.len().div_ceil(FEW);
         for (number, run) in results.runs.iter().rev().enumerate() {
             if run.rows.len() < WORTH_CHECKING && number % step != 0 || !self.takes_several(run.leader) {
                 continue;
             }
-            let stranger = stranger.filter(|&row| self.difference(row, run.leader).is_none());
-            let changes = stranger.and_then(|row| self.changes_beside(results, run, row));
+            let stranger = stranger.filter(|stranger| self.difference(stranger.row, run.leader).is_none());
+            let changes = stranger.and_then(|stranger| self.changes_beside(results, run, stranger));
+            let leader = Witness { row: run.leader, alone: &OnceLock::new() };
             // A model that fails on every small batch, such as one for the best five rows, mixes them.
-            if changes.or_else(|| self.changes_beside(results, run, run.leader)).unwrap_or(true) {
+            if changes.or_else(|| self.changes_beside(results, run, leader)).unwrap_or(true) {
                 return true;
             }
         }

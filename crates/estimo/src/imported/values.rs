@@ -48,6 +48,8 @@ pub struct Elements {
     pub integers: Vec<i64>,
     /// Whether a missing float is NaN, which the model looks for. Otherwise it is refused.
     pub(super) takes_gaps: bool,
+    /// Whether a cell may hold a float that training would refuse, such as `inf`.
+    pub(super) takes_any_float: bool,
 }
 
 /// Some elements, in a form that can be compared and hashed.
@@ -75,7 +77,14 @@ fn fits(integer: i64, dtype: DataType) -> bool {
 
 impl Elements {
     pub fn new(dtype: DataType) -> Self {
-        Self { dtype, texts: Vec::new(), floats: Vec::new(), integers: Vec::new(), takes_gaps: false }
+        Self {
+            dtype,
+            texts: Vec::new(),
+            floats: Vec::new(),
+            integers: Vec::new(),
+            takes_gaps: false,
+            takes_any_float: false,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -152,7 +161,14 @@ impl Elements {
             _ if is_missing(cell.trim_ascii()) => {
                 return Err(Error::data("the number is missing, and the model has no default for it"));
             }
-            dtype if is_float(dtype) => self.floats.push(spelling.double(cell)?),
+            dtype if is_float(dtype) => {
+                let number = spelling.double(cell).or_else(|cause| {
+                    let any =
+                        str::from_utf8(cell.trim_ascii()).ok().and_then(|text| text.parse::<f64>().ok());
+                    any.filter(|number| self.takes_any_float && number.abs() > f32::MAX.into()).ok_or(cause)
+                })?;
+                self.floats.push(number);
+            }
             dtype => {
                 let integer = match self.as_unsigned(|| str::from_utf8(cell.trim_ascii()).ok()?.parse().ok())
                 {
