@@ -144,7 +144,7 @@ def test_init_finds_the_same_columns_in_every_format(estimo, files, tmp_path):
 def test_shards_of_parquet_in_a_folder_are_one_table(estimo, tmp_path):
     pq.write_to_dataset(pa.Table.from_pandas(make_frame(500).assign(part=np.arange(500) % 3)), tmp_path / "d", ["part"])
     (tmp_path / "d" / "_SUCCESS").touch()
-    assert estimo(*train("d"))[0]["examples"] == 900
+    assert estimo(*train("d"), "--set", "eval.holdout=0")[0]["examples"] == 1000
 
 
 def test_a_damaged_or_unfit_record_is_refused_by_its_number(refusal, files, tmp_path):

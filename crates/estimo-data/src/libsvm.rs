@@ -90,8 +90,8 @@ pub fn is_libsvm(head: &[u8], is_all: bool) -> bool {
     let mut others = 0;
     for (offset, _, record) in dialect().rows(head, is_all).take(40) {
         let line = Line::read(&head[offset..][..record.length]).ok().filter(|line| {
-            let labels = line.label.split(|&byte| byte == b',');
-            (line.label.is_empty() || labels.into_iter().all(is_number))
+            let mut labels = line.label.split(|&byte| byte == b',');
+            (line.label.is_empty() || labels.all(is_number))
                 && line.pairs.iter().all(|pair| is_number(pair.value))
         });
         let Some(line) = line else {

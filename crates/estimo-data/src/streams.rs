@@ -70,12 +70,15 @@ impl<R: Read> JoinedZlib<R> {
 
 impl<R: Read> Read for JoinedZlib<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        while !out.is_empty() {
+        if out.is_empty() {
+            return Ok(0);
+        }
+        loop {
             let packed = self.packed.fill_buf()?;
             let has_ended = packed.is_empty();
             let taken_before = self.inflater.total_in();
             if has_ended && taken_before == 0 {
-                break;
+                return Ok(0);
             }
             let given_before = self.inflater.total_out();
             let status = self.inflater.decompress(packed, out, FlushDecompress::None).map_err(|_| {
@@ -92,6 +95,5 @@ impl<R: Read> Read for JoinedZlib<R> {
                 return Ok(given);
             }
         }
-        Ok(0)
     }
 }
