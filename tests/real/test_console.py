@@ -211,12 +211,12 @@ def test_another_sites_page_cannot_act_through_the_console(browser, platform, tm
 
 def test_each_project_shows_its_own(page, platform):
     platform.estimo("models", "create", "theirs_alone", "--project", "other")
+    platform.estimo("models", "create", "nothing_yet", "--project", "empty")
     page.goto(f"{platform.url}/#/models")
     page.reload()
     choice, model = page.get_by_label("Project"), page.get_by_role("link", name="theirs_alone")
     expect(choice).to_have_value("default")
-    expect(model).to_have_count(0)
-    choice.select_option("other")
     expect(model).to_be_visible()
-    page.get_by_role("link", name="Jobs").click()
-    expect(page.get_by_text("There are no jobs yet")).to_be_visible()
+    choice.select_option("empty")
+    expect(page.get_by_role("link", name="nothing_yet")).to_be_visible()
+    expect(model).to_have_count(0)

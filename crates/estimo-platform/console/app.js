@@ -33,7 +33,7 @@ function signIn() {
   token.focus();
 }
 
-/** Offers the projects. A page starts in the one that was chosen last, or else in that of the newest job. */
+/** Offers the projects. A page starts in the one that was chosen last, or else in `default`, which sees all. */
 async function offerProjects() {
   const names = await request("/console/projects");
   const chosen = localStorage.getItem("project");

@@ -1,5 +1,6 @@
 //! What a model, a checkpoint or a spec holds.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use estimo_data::{Field, Kind};
@@ -12,7 +13,8 @@ use estimo_kernels::Isa;
 use estimo_model::blueprint::Blueprint;
 use estimo_model::encode::Encoder;
 use estimo_model::outputs::Outputs;
-use estimo_model::spec::{ColumnKind, Draft, Family, Normalize, Spec};
+use estimo_model::spec::{ColumnKind, Draft, Family, Normalize, Number, Spec};
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -323,24 +325,38 @@ fn tensors(bundle: &Bundle) -> Vec<VariableInfo> {
 
 fn describe(spec: &Spec) -> Inspection {
     let encoder = Encoder::new(spec, false);
-    let numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
-    let precise: Vec<&String> =
-        numbers.filter(|number| number.normalize.is_precise()).map(|number| &number.field).collect();
-    let (mut inputs, mut example) = (Vec::<FieldInfo>::new(), Map::new());
+    let kinds: Vec<&ColumnKind> = spec.used_columns().map(|at| &spec.columns[at].kind).collect();
+    let numbers = kinds.iter().filter_map(|kind| kind.number()).into_group_map_by(|number| &number.field);
+    let mut first_words = HashMap::new();
+    for kind in &kinds {
+        if let ColumnKind::Vocabulary(vocabulary) = kind
+            && let Some(word) = vocabulary.words.as_ref().and_then(|words| words.first())
+        {
+            first_words.entry(&vocabulary.field.name).or_insert(word);
+        }
+    }
+    let mut inputs = Vec::<FieldInfo>::new();
+    let mut places = HashMap::new();
+    let mut example = Map::new();
     for field in &encoder.schema().fields {
-        if let Some(known) = inputs.iter_mut().find(|known| known.name == field.name) {
+        let place = *places.entry(&field.name).or_insert(inputs.len());
+        if let Some(known) = inputs.get_mut(place) {
             known.optional &= field.has_default;
             continue;
         }
+        let numbers = numbers.get(&field.name).map_or(&[][..], Vec::as_slice);
         let dtype = match field.kind {
             _ if field.date_part.is_some() => "string",
-            Kind::Float if precise.contains(&&field.name) => "float64",
+            Kind::Float if numbers.iter().any(|number| number.normalize.is_precise()) => "float64",
             Kind::Float => "float32",
             Kind::Integer => "int64",
             Kind::Text | Kind::Any | Kind::Key => "string",
         };
         let Field { name, split, has_default, .. } = field.clone();
-        example.insert(name.clone(), example_value(spec, field));
+        example.insert(
+            name.clone(),
+            example_value(field, first_words.get(&field.name).copied(), numbers.first().copied()),
+        );
         inputs.push(FieldInfo { name, dtype: dtype.into(), split, optional: has_default });
     }
     // Shapes are not known before the vocabularies are.
@@ -366,13 +382,7 @@ fn describe(spec: &Spec) -> Inspection {
 }
 
 /// A value that the model knows, or a typical one, as far as the spec tells.
-fn example_value(spec: &Spec, field: &Field) -> Value {
-    let kinds = || spec.used_columns().map(|at| &spec.columns[at].kind);
-    let word = kinds().find_map(|kind| match kind {
-        ColumnKind::Vocabulary(words) if words.field.name == field.name => words.words.as_ref()?.first(),
-        _ => None,
-    });
-    let number = kinds().filter_map(ColumnKind::number).find(|number| number.field == field.name);
+fn example_value(field: &Field, word: Option<&String>, number: Option<&Number>) -> Value {
     let mean = number.and_then(|number| match &number.normalize {
         Normalize::Known(scale) => Some(if number.log1p { scale.mean[0].exp_m1() } else { scale.mean[0] }),
         _ => None,

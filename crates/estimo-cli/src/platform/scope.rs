@@ -8,7 +8,7 @@ use estimo_platform::refuse_protection;
 #[derive(Args)]
 #[group(skip)]
 pub struct Project {
-    /// The platform's project [default: ESTIMO_PROJECT, CLOUDSDK_CORE_PROJECT, or `default`]
+    /// The platform's project [default: ESTIMO_PROJECT, CLOUDSDK_CORE_PROJECT, or none]
     #[arg(long, global = true, value_name = "NAME")]
     project: Option<String>,
     #[arg(long, global = true, hide = true)]

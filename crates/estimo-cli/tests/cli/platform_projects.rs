@@ -37,7 +37,7 @@ fn the_same_names_are_other_things_in_another_project() {
     for list in ["jobs list", "models list", "operations list"] {
         assert_eq!(names(&world, list, "other"), "");
     }
-    assert_eq!(platform.get("/console/projects"), json!(["staging", "prod"]));
+    assert_eq!(platform.get("/console/projects"), json!(["default", "staging", "prod"]));
     assert_eq!(platform.get("/console/jobs?project=other")["jobs"], json!([]));
     platform.refuses("GET /console/jobs/j/logs?project=other", "", 404, &["no job"]);
     world.run("jobs stream-logs j").refused(&["in the project `p`", "`prod`, `staging`"]);
@@ -52,6 +52,25 @@ fn the_same_names_are_other_things_in_another_project() {
     Ran::of(as_gcloud.env_remove("ESTIMO_PROJECT").env("CLOUDSDK_CORE_PROJECT", "staging")).done();
     assert_eq!(names(&world, "models list", "staging"), "");
     assert_eq!(answer("--model m --project prod"), answer("prod"));
+}
+
+#[test]
+fn a_client_that_names_no_project_sees_all_and_shares_what_it_makes() {
+    let world = world("");
+    world.write("in.json", r#"{"age": 30, "job": "cook"}"#);
+    let _platform = Server::platform(&world);
+    let unnamed = |line: &str| Ran::of(world.command(line).env_remove("ESTIMO_PROJECT"));
+    unnamed("jobs submit training j --spec spec.yaml --job-dir j --stream-logs").done();
+    unnamed("models create common").done();
+    assert_eq!(names(&world, "jobs list", "prod") + &names(&world, "models list", "prod"), "j\ncommon\n");
+
+    world.run("models create m --project prod").done();
+    world.run("versions create v1 --model m --origin j --project prod").done();
+    assert_eq!(unnamed("predict --model m --json-instances in.json").lines().len(), 1);
+    unnamed("models create m").refused(&["exists already"]);
+    unnamed("versions delete v1 --model m").refused(&["in the project `prod`"]);
+    world.run("models create m --project staging").done();
+    unnamed("models describe m").refused(&["`prod`", "`staging`", "--project"]);
 }
 
 #[test]

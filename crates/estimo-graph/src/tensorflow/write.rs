@@ -1,6 +1,6 @@
 //! Writing a graph as a SavedModel that TensorFlow 1.15 and 2 both load.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use estimo_error::Result;
 use estimo_formats::proto::{
@@ -29,6 +29,8 @@ type Tensors = Vec<(TensorSpec, Port)>;
 pub struct Export {
     pub function: Function,
     variables: Vec<(String, Port)>,
+    /// The same, by name.
+    handles: HashMap<String, Port>,
     initializers: Vec<usize>,
     signatures: Vec<(String, Method, Tensors, Tensors)>,
 }
@@ -57,7 +59,7 @@ impl Export {
 
     /// The handle of a variable of floats, which the export's bundle must hold under this name.
     pub fn variable(&mut self, name: &str, shape: &[usize]) -> Port {
-        if let Some(&(_, known)) = self.variables.iter().find(|(known, _)| known == name) {
+        if let Some(&known) = self.handles.get(name) {
             return known;
         }
         let sizes = Attr::Shape(Some(shape.iter().map(|&size| size as i64).collect()));
@@ -68,6 +70,7 @@ impl Export {
             &[("dtype", DataType::Float.into()), ("shape", sizes), ("shared_name", name.into())],
         );
         self.variables.push((name.to_owned(), handle));
+        self.handles.insert(name.to_owned(), handle);
         handle
     }
 

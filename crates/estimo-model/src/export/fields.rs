@@ -1,5 +1,7 @@
 //! An export's inputs, and the fields read from them as estimo reads a file's.
 
+use std::collections::{HashMap, HashSet};
+
 use estimo_data::{DateOrder, DatePart, Kind, WHITESPACE};
 use estimo_graph::DataType::{self, Bool, Double, Float, Int64};
 use estimo_graph::{Attr, Tensor, TensorSpec, Text};
@@ -36,7 +38,7 @@ struct Given {
 pub struct Fields<'a> {
     graph: &'a Graph,
     pub inputs: Vec<(TensorSpec, Value)>,
-    cells: Vec<(String, Cells)>,
+    cells: HashMap<String, Cells>,
     pub batch: Value,
     date_order: Option<DateOrder>,
 }
@@ -71,9 +73,7 @@ fn given(spec: &Spec) -> Vec<Given> {
             _ if uses.iter().any(|field| field.split.is_some()) => (STRING, None, false),
             _ => (dtype, None, false),
         };
-        let mut numbers = spec.used_columns().filter_map(|at| spec.columns[at].kind.number());
-        let has_whole_numbers =
-            dtype == Float && numbers.any(|number| number.field == *name && number.is_integer);
+        let has_whole_numbers = dtype == Float && numbers.iter().any(|number| number.is_integer);
         Given { name: name.clone(), dtype, width, is_list, has_whole_numbers }
     };
     fields.iter().map(|field| &field.name).chain(keys).unique().map(describe).collect()
@@ -82,16 +82,19 @@ fn given(spec: &Spec) -> Vec<Given> {
 /// The cells of a CSV line: the training files' fields without the label, and then any others that are needed.
 pub fn line_fields(spec: &Spec) -> Vec<String> {
     let needed = given(spec).into_iter().map(|field| field.name).collect_vec();
-    let own = |name: &String| {
-        needed.iter().find(|needed| needed.to_lowercase() == name.to_lowercase()).unwrap_or(name).clone()
-    };
+    let exact: HashSet<&String> = needed.iter().collect();
+    // In reverse, so that the first of several names in other letter cases wins.
+    let folded: HashMap<String, &String> =
+        needed.iter().rev().map(|name| (name.to_lowercase(), name)).collect();
+    let own = |name: &String| folded.get(&name.to_lowercase()).copied().unwrap_or(name).clone();
     let listed = spec.input.text.names.iter().chain(&spec.input.field_order).next().into_iter().flatten();
     let listed = listed
         .map(own)
-        .filter(|name| needed.contains(name) || name.to_lowercase() != spec.label.field.to_lowercase());
+        .filter(|name| exact.contains(name) || name.to_lowercase() != spec.label.field.to_lowercase());
     let mut names = listed.collect_vec();
     while names.pop_if(|name| name.is_empty()).is_some() {}
-    names.extend(needed.iter().filter(|name| !names.contains(name)).cloned().collect_vec());
+    let present: HashSet<String> = names.iter().cloned().collect();
+    names.extend(needed.iter().filter(|name| !present.contains(*name)).cloned());
     names
 }
 
@@ -115,7 +118,7 @@ impl<'a> Fields<'a> {
             ServingInput::Tensors => {
                 inputs.iter().map(|(spec, values)| (spec.name.clone(), single(*values))).collect()
             }
-            ServingInput::Example => parse_examples(graph, first, &given),
+            ServingInput::Example => parse_examples(graph, first, &given).into_iter().collect(),
             ServingInput::Csv => {
                 let (names, empty) =
                     (line_fields(spec), graph.constant(Tensor::vector(vec![Text::default()])));
@@ -172,7 +175,7 @@ impl<'a> Fields<'a> {
 
     /// As it was given. The name is one that the model reads, or a key's.
     pub fn given(&self, name: &str) -> Cells {
-        self.cells.iter().find(|(known, _)| known == name).unwrap_or(&self.cells[0]).1
+        self.cells[name]
     }
 
     pub fn read(

@@ -64,9 +64,7 @@ pub fn page(is_authorized: bool) -> Outcome<Response> {
 
 pub fn projects(platform: &Arc<Platform>, _: &mut Call) -> Outcome<Response> {
     let mut projects = platform.store().projects()?;
-    if projects.is_empty() {
-        projects.push(DEFAULT_PROJECT.to_owned());
-    }
+    projects.insert(0, DEFAULT_PROJECT.to_owned());
     reply(&json!(projects))
 }
 

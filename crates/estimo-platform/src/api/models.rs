@@ -15,6 +15,8 @@ use super::{Call, reply, updates};
 use crate::Platform;
 use crate::input::{checked_name, plain_model, plain_version};
 use crate::models::{MODELS, Model, ModelId, OPERATIONS, Operation, in_project, show_damaged, show_version};
+use crate::projects::owner_for;
+use crate::store::EVERY_PROJECT;
 use crate::store::Store;
 
 /// gcloud looks again only after five seconds, and most models load far sooner.
@@ -66,8 +68,8 @@ pub fn models(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
         }
         Method::POST => {
             let name = checked_name("model", &resource["name"])?;
-            let id = ModelId { owner: call.project()?.to_owned(), name };
-            if store.get::<Model>(&id.owner, MODELS, &id.name)?.is_some() {
+            let id = ModelId { owner: owner_for(call.project()?).to_owned(), name };
+            if store.get::<Model>(call.project()?, MODELS, &id.name)?.is_some() {
                 return Err(Fault::new(409, format!("a model named {} exists already", quoted(&id.name))));
             }
             resource["name"] = format!("models/{}", id.name).into();
@@ -93,6 +95,7 @@ pub fn model(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
             show(call, store.record_operation(&id, "UPDATE_MODEL", model.resource)?)
         }
         (&Method::DELETE, "") => {
+            check_may_delete(call.project()?, &id)?;
             if !store.all::<Value>(&id.owner, &id.versions())?.is_empty() {
                 return Err(Fault::bad(format!(
                     "the model {} has versions; delete them first",
@@ -104,6 +107,18 @@ pub fn model(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
         }
         _ => Err(call.wrong_method()),
     }
+}
+
+/// A client that names no project sees all models, but may have meant another.
+fn check_may_delete(project: &str, model: &ModelId) -> Outcome<()> {
+    if model.owner == project || model.owner == EVERY_PROJECT {
+        return Ok(());
+    }
+    let name = quoted(&model.name);
+    let owner = quoted(&model.owner);
+    Err(Fault::bad(format!(
+        "the model {name} is in the project {owner}; name that with --project to delete from it"
+    )))
 }
 
 /// A damaged model has none.
@@ -165,7 +180,10 @@ pub fn version(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
             store.put_version(&model, &record.name, &version)?;
             show(call, store.record_operation(&model, "UPDATE_VERSION", version.resource)?)
         }
-        (&Method::DELETE, "") => show(call, platform.delete_version(&store, &model, &record.name)?),
+        (&Method::DELETE, "") => {
+            check_may_delete(call.project()?, &model)?;
+            show(call, platform.delete_version(&store, &model, &record.name)?)
+        }
         _ => Err(call.wrong_method()),
     }
 }
@@ -211,12 +229,14 @@ pub async fn predict(
     version: &str,
     request: Request,
 ) -> Outcome<Response> {
-    let slot = platform.slots.find(project, model, version);
+    let mut slot = platform.slots.find(project, model, version);
     if slot.as_ref().is_none_or(|slot| !matches!(slot.loaded.get(), Some(Ok(_)))) {
         tokio::task::block_in_place(|| {
             let store = platform.store();
-            store.ready_version(&store.find_model(project, model)?, version)?;
+            let id = store.find_model(project, model)?;
+            store.ready_version(&id, version)?;
             drop(store);
+            slot = platform.slots.find(&id.owner, model, version);
             if let Some(slot) = &slot {
                 let _ = platform.bring_up(slot);
             }

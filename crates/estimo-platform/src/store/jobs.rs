@@ -8,7 +8,8 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Store, bytes, damaged, failed, folder_name, parse, text};
+use super::{IS_SEEN, Store, bytes, damaged, failed, folder_name, parse, text};
+use crate::projects::{only_one, owner_for};
 
 // The queue asks these ten times a second, so each must be answered from an index.
 const STARTED: &str = "SELECT * FROM jobs WHERE NOT has_ended AND is_waiting = 0";
@@ -63,6 +64,7 @@ impl Job {
 pub struct JobRow {
     pub number: i64,
     id: String,
+    owner: String,
     /// An error if the row is damaged.
     pub job: Result<Job>,
 }
@@ -72,7 +74,7 @@ impl JobRow {
         let number = row.get("number")?;
         let id = text(row, "id")?;
         let job = Job::parse(number, &id, bytes(row, "resource")?, bytes(row, "placement")?);
-        Ok(Self { number, id, job })
+        Ok(Self { number, id, owner: text(row, "project")?, job })
     }
 
     /// As a list shows it. A damaged one has ML Engine's word for a state that is not known.
@@ -100,19 +102,22 @@ pub struct JobSearch<'a> {
 impl Store {
     /// False if the project sees a job with its id.
     pub fn add(&self, project: &str, job: &Job) -> Result<bool> {
-        let insert = "
+        let insert = format!(
+            "
             INSERT INTO jobs (project, id, has_ended, is_waiting, priority, waits_until, resource, placement)
-            SELECT ?1, ?2, 0, 1, ?3, ?4, ?5, ?6
-            WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?2 AND project IN (?1, ''))";
+            SELECT ?7, ?2, 0, 1, ?3, ?4, ?5, ?6
+            WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?2 AND {IS_SEEN})"
+        );
         let values = params![
             project,
             job.id(),
             job.placement.priority,
             job.placement.waits_until,
             job.resource.to_string(),
-            json!(job.placement).to_string()
+            json!(job.placement).to_string(),
+            owner_for(project)
         ];
-        Ok(self.0.execute(insert, values).map_err(failed)? > 0)
+        Ok(self.0.execute(&insert, values).map_err(failed)? > 0)
     }
 
     pub fn update(&self, job: &Job) -> Result<()> {
@@ -129,8 +134,8 @@ impl Store {
     }
 
     pub fn find(&self, project: &str, id: &str) -> Result<Option<JobRow>> {
-        let query = "SELECT * FROM jobs WHERE id = ? AND project IN (?, '')";
-        Ok(self.select(query, [id, project], JobRow::read)?.pop())
+        let query = format!("SELECT * FROM jobs WHERE {IS_SEEN} AND id = ?2");
+        only_one(self.select(&query, [project, id], JobRow::read)?, id, |row| &row.owner)
     }
 
     pub fn projects_with_job(&self, id: &str) -> Result<Vec<String>> {
@@ -142,7 +147,7 @@ impl Store {
         // On text that is not JSON, `->>` would fail the whole query.
         let member = |key: &str| format!("iif(json_valid(resource), ifnull(resource ->> '{key}', ''), '')");
         let query = format!(
-            "SELECT * FROM jobs WHERE project IN (?1, '')
+            "SELECT * FROM jobs WHERE {IS_SEEN}
                 AND (?2 = '' OR instr(lower(id || ' ' || {}), lower(?2)))
                 AND (?3 = '' OR {} = ?3)
                 AND number < ?4 ORDER BY number DESC LIMIT ?5",

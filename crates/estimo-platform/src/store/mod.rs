@@ -18,9 +18,12 @@ use serde_json::{Map, Value};
 
 pub const FILE: &str = "platform.sqlite";
 
-/// The project of what was stored before there were projects. Every project sees it, so a name that it has is taken
-/// in all of them.
+/// The owner of what was made in no project, or before there were any. Every project sees it, so a name that it has
+/// is taken in all of them.
 pub const EVERY_PROJECT: &str = "";
+
+/// The condition for the rows that are seen by the project in a query's first parameter.
+const IS_SEEN: &str = "(?1 = 'default' OR project IN (?1, ''))";
 
 /// Each takes the schema from one version to the next. One that is released never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("schema_1.sql"), include_str!("schema_2.sql")];

@@ -9,7 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Store, bytes, failed, parse, text};
+use super::{IS_SEEN, Store, bytes, failed, parse, text};
+use crate::projects::only_one;
 
 pub struct Record<T> {
     /// Rises with each new record.
@@ -50,8 +51,10 @@ impl Store {
         collection: &str,
         name: &str,
     ) -> Result<Option<Record<T>>> {
-        let query = "SELECT * FROM records WHERE collection = ? AND name = ? AND project IN (?, '')";
-        Ok(self.select(query, [collection, name, project], Record::read)?.pop())
+        let query = format!("SELECT * FROM records WHERE {IS_SEEN} AND collection = ?2 AND name = ?3");
+        only_one(self.select(&query, [project, collection, name], Record::read)?, name, |record| {
+            &record.owner
+        })
     }
 
     /// Oldest first, from after a record's number.
@@ -62,9 +65,10 @@ impl Store {
         after: i64,
         count: u32,
     ) -> Result<Vec<Record<T>>> {
-        let query = "SELECT * FROM records WHERE collection = ? AND project IN (?, '') AND number > ?
-            ORDER BY number LIMIT ?";
-        self.select(query, params![collection, project, after, count], Record::read)
+        let query = format!(
+            "SELECT * FROM records WHERE {IS_SEEN} AND collection = ?2 AND number > ?3 ORDER BY number LIMIT ?4"
+        );
+        self.select(&query, params![project, collection, after, count], Record::read)
     }
 
     pub fn all<T: DeserializeOwned>(&self, project: &str, collection: &str) -> Result<Vec<Record<T>>> {
