@@ -173,7 +173,7 @@ fn describe_path(context: &Context, path: &Path, lists_checkpoints: bool) -> Res
     })
 }
 
-/// The shape and the values of a variable of floats, in a job folder's newest checkpoint or in an export.
+/// The shape and the values of a variable of floats, in a job folder's model or in an export.
 pub fn read_variable(
     context: &Context,
     model: impl AsRef<Path>,

@@ -102,7 +102,7 @@ fn fixed(key: &str) -> Error {
 }
 
 impl Predictor {
-    /// Loads a job folder's newest whole checkpoint, a checkpoint by its prefix, a SavedModel, the newest one in an
+    /// Loads a job folder's model, a checkpoint by its prefix, a SavedModel, the newest one in an
     /// export base, or a PaddlePaddle model.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::load_in(Context::default(), path)
