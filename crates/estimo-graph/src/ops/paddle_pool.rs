@@ -101,7 +101,8 @@ fn pool(site: &Site) -> Result<Kernel> {
         are_sound(&sizes) && are_sound(&strides),
         "its window {sizes:?} or strides {strides:?} are wrong"
     );
-    ensure!(margins.is_empty() || margins.len() == 4, "its paddings {margins:?} are wrong");
+    let are_small = margins.iter().all(|&margin| margin < 1 << 16);
+    ensure!(are_small && (margins.is_empty() || margins.len() == 4), "its paddings {margins:?} are wrong");
     let axes = [0, 1].map(|at| {
         let margins = margins.as_chunks().0.get(at).copied();
         Axis { size: sizes[at], stride: strides[at], margins, is_adaptive, rounds_up }

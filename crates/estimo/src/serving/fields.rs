@@ -103,7 +103,8 @@ impl Tally {
                     continue;
                 };
                 super::write_tensor(&mut text, tensor, false);
-                let rows = serde_json::from_slice::<Vec<Value>>(&text).unwrap_or_default();
+                let rows = serde_json::from_slice::<Vec<Value>>(&crate::predict::plain_json(&text))
+                    .unwrap_or_default();
                 count(&spec.name, rows.iter(), vocabularies, &mut counts[at]);
             }
         });
