@@ -67,6 +67,16 @@ def test_an_eval_spec_is_read_with_its_own_settings_and_label(tmp_path, family):
             assert same.evaluate(given)["accuracy"] == accuracy
 
 
+def test_an_eval_spec_skips_bad_rows_although_training_does_not(tmp_path):
+    (tmp_path / "train.csv").write_text("signal,noise,y\n1,0,1\n-1,0,0\n")
+    (tmp_path / "test.csv").write_text("signal,noise,y\n1,0,1\noops,0,0\n-1,0,0\n")
+    model = estimo.LinearClassifier(SIGNALS, tmp_path / "job", label="y")
+    training = estimo.TrainSpec(estimo.Input(str(tmp_path / "train.csv")), max_steps=3)
+    testing = estimo.EvalSpec(estimo.Input(str(tmp_path / "test.csv"), settings={"on_bad_row": "skip"}))
+    found, _ = estimo.train_and_evaluate(model, training, testing)
+    assert (found["accuracy"], found["label/mean"]) == (1.0, 0.5)
+
+
 def test_evaluate_logs_what_it_returns(tmp_path):
     model = classifier(tmp_path).train(ROWS, steps=2)
     early = model.latest_checkpoint()

@@ -103,7 +103,7 @@ pub fn train(trainer: &Trainer, reading: Reading) -> Result<TrainReport> {
     };
     if let Some(eval) = &eval {
         // A label that is spelled otherwise there should show now, not after hours.
-        Faults::default().add(&model.encoder()(eval.index.read(0)?).faults, model.spec.input.skip_limit)?;
+        Faults::default().add(&model.encoder()(eval.index.read(0)?).faults, start.eval_skip_limit)?;
     }
     let state = start.restore(&mut model, &train)?;
     if state.is_none() {
@@ -171,10 +171,21 @@ impl Trainee for Canned<'_> {
     }
 
     fn encoder(&self) -> Encode<Examples> {
-        let (encoder, isa) = (Arc::clone(&self.encoder), self.isa);
+        let encoder = Arc::clone(&self.encoder);
+        let isa = self.isa;
+        // A row of weight 0 has no gradient, but would still count in a batch's mean and variance.
+        let drops_weightless =
+            self.spec.model.weights.is_some() && self.spec.model.sides.iter().any(|side| side.batch_norm);
         Arc::new(move |chunk| {
             let (batch, mut rejects) = chunk.parse(isa);
-            Encoded { rows: encoder.encode(&batch, &mut rejects), faults: Faults::new(&rejects, Vec::new()) }
+            let mut rows = encoder.encode(&batch, &mut rejects);
+            if drops_weightless {
+                let all = std::mem::replace(&mut rows, Examples::new(Arc::clone(encoder.layout())));
+                for row in (0..all.len()).filter(|&row| all.target(row).0 > 0.0) {
+                    rows.push(&all, row);
+                }
+            }
+            Encoded { rows, faults: Faults::new(&rejects, Vec::new()) }
         })
     }
 
@@ -211,11 +222,21 @@ impl Trainee for Canned<'_> {
 
     fn evaluate(
         &mut self,
-        Pass { context, pool, chunks, files, steps, global_step, warns }: Pass,
+        Pass { context, pool, chunks, files, steps, global_step, skip_limit, warns }: Pass,
     ) -> Result<Evaluation> {
         let Self { spec, encoder, network, workspace, isa, .. } = self;
-        let evaluator =
-            Evaluator { context, pool, isa: *isa, spec, encoder, files, steps, by: None, watches: warns };
+        let evaluator = Evaluator {
+            context,
+            pool,
+            isa: *isa,
+            spec,
+            encoder,
+            files,
+            steps,
+            skip_limit,
+            by: None,
+            watches: warns,
+        };
         let (evaluation, faults) = evaluator.run(global_step, chunks, |examples, logits| {
             logits.extend(network.logits(pool, examples, workspace))
         })?;

@@ -110,7 +110,7 @@ impl Judge {
     }
 
     pub fn evaluate(&self, spec: &GraphSpec, weights: &Weights, pass: Pass) -> Result<Evaluation> {
-        let Pass { context, pool, global_step: step, .. } = pass;
+        let Pass { context, pool, global_step: step, skip_limit, .. } = pass;
         let run = |batch: &custom::Rows| {
             self.program.run(pool, weights, &batch.tensors()?[..self.program.inputs().len()], [0, step])
         };
@@ -136,7 +136,7 @@ impl Judge {
                     rejects.reject(row, None, overflow());
                 }
             }
-            overflows.add(&Faults::new(&rejects, Vec::new()), spec.input.skip_limit)?;
+            overflows.add(&Faults::new(&rejects, Vec::new()), skip_limit)?;
             if sound.count() == 0 {
                 return Ok(());
             }
@@ -146,7 +146,6 @@ impl Judge {
             self.encoder(Isa::detect()?),
             custom::Rows::new(&self.inputs),
             spec.eval.batch_size,
-            spec.input.skip_limit,
             take,
         )?;
         if overflows.bad_rows == rows {

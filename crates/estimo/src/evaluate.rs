@@ -230,6 +230,8 @@ pub struct Evaluator<'a> {
     pub files: &'a [PathBuf],
     /// Of `eval.batch_size` rows each. `None` takes all rows.
     pub steps: Option<u64>,
+    /// How many bad rows may be left out. `None` if the first is an error.
+    pub skip_limit: Option<u64>,
     /// The batch's column of the field to break the metrics down by.
     pub by: Option<usize>,
     /// Whether to look for skew.
@@ -276,7 +278,7 @@ impl Evaluator<'_> {
                     rejects.reject(rows[at], None, overflow());
                 }
             }
-            faults.add(&Faults::new(&rejects, sightings), spec.input.skip_limit)?;
+            faults.add(&Faults::new(&rejects, sightings), self.skip_limit)?;
             context.reading("evaluating", sums.examples())?;
             if sums.is_full() {
                 break;

@@ -188,6 +188,7 @@ impl Own {
             encoder,
             files,
             steps: request.steps,
+            skip_limit: spec.input.skip_limit,
             by,
             watches: true,
         };

@@ -370,7 +370,8 @@ impl Predictor {
             files: context.storage.expand(&request.files)?,
             table: request.table.clone(),
         })?;
-        let input = Input { table, ..rows::input(context, &self.draft.check_graph()?.input, schema, false) };
+        let settings = self.draft.check_graph()?.input;
+        let input = Input { table, ..rows::input(context, &settings, schema, false) };
         let chunks = Box::new(Chunks::new(input, files.clone()));
         run(Pass {
             context,
@@ -379,6 +380,7 @@ impl Predictor {
             files: &files,
             steps: request.steps,
             global_step: self.global_step,
+            skip_limit: settings.skip_limit,
             warns: true,
         })
     }

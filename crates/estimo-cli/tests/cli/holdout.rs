@@ -155,3 +155,14 @@ fn a_row_keeps_its_side_in_another_programs_spelling() {
     world.train("job", "--continue --train-files spark.csv").done();
     assert!(held.len() > 30 && held == untrained(&world, "job", 0..300));
 }
+
+#[test]
+fn rows_of_weight_0_do_not_move_a_batchs_statistics() {
+    let spec = "label: y\ncolumns: {x: numeric}
+model: {type: dnn_classifier, feature_columns: [x], hidden_units: [3], batch_norm: true, weight_column: w}";
+    let rows = |masked: u32| format!("x,w,y\n1,1,0\n{masked},0,1\n2,1,1\n3,1,1\n");
+    let world = World::new(&[("spec.yaml", spec), ("train.csv", &rows(0)), ("faulty.csv", &rows(9999))]);
+    world.train("clean", "--epochs 3").done();
+    world.train("faulty", "--epochs 3 --train-files faulty.csv").done();
+    assert!(world.tensors("clean") == world.tensors("faulty"));
+}

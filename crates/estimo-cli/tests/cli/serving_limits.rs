@@ -137,8 +137,10 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     packer.finish().unwrap()
 }
 
+type Pack = fn(&[u8]) -> Vec<u8>;
+
 /// A `Predict` of so many ones for the input `x`, in gRPC's frame.
-fn grpc_request(count: usize, pack: Option<fn(&[u8]) -> Vec<u8>>) -> Vec<u8> {
+fn grpc_request(count: usize, pack: Option<Pack>) -> Vec<u8> {
     let field = |number: u8, bytes: &[u8]| {
         let mut out = vec![number << 3 | 2];
         prost::encoding::encode_varint(bytes.len() as u64, &mut out);

@@ -37,10 +37,6 @@ impl EvalReading {
         if input.trim != training.trim {
             return Err(Error::spec("`input.trim` is part of the model, so evaluation cannot have its own"));
         }
-        if input.skip_limit != training.skip_limit {
-            return Err(Error::spec("`input.on_bad_row` and `input.max_bad_rows` hold for a whole run")
-                .with_hint("set them for the training input"));
-        }
         Ok(input)
     }
 

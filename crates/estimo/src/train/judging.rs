@@ -139,7 +139,16 @@ impl<M: Trainee> Run<'_, M> {
         let source = Arc::clone(index);
         let chunks = Box::new((0..index.chunks()).map(move |number| source.read(number)));
         let warns = self.evaluation.is_none() && eval.is_some();
-        let pass = Pass { context, pool, chunks, files, steps: judging.steps, global_step: step, warns };
+        let pass = Pass {
+            context,
+            pool,
+            chunks,
+            files,
+            steps: judging.steps,
+            global_step: step,
+            skip_limit: self.setup.eval_skip_limit,
+            warns,
+        };
         let evaluation = self.model.evaluate(pass)?;
         self.setup.check_tables()?;
         // An earlier step has its event already, and a second would make TensorBoard drop the later ones.

@@ -57,6 +57,7 @@ pub struct Setup<'a> {
     pub settings: &'a TrainSpec,
     pub judging: &'a EvalSpec,
     pub skip_limit: Option<u64>,
+    pub eval_skip_limit: Option<u64>,
     /// Whether the run ends without an evaluation and an export.
     pub only_trains: bool,
     pub folder: &'a JobFolder,

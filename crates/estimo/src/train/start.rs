@@ -90,6 +90,8 @@ pub struct Start<'a> {
     /// If the model has one, it tells the holdout of classes and of rows that do not train.
     pub sieve: Option<Arc<Sieve>>,
     holdout: Holdout,
+    /// How many bad rows an evaluation may leave out.
+    pub eval_skip_limit: Option<u64>,
     /// Whether the run will deliver its best step, and not its last.
     has_goal: bool,
     watch: Stopwatch,
@@ -131,6 +133,7 @@ impl<'a> Start<'a> {
                 warm: None,
                 sieve: None,
                 holdout: Holdout::Nothing,
+                eval_skip_limit: input.skip_limit,
                 has_goal: false,
                 watch: Stopwatch::start(),
             });
@@ -187,6 +190,7 @@ impl<'a> Start<'a> {
             warm,
             sieve: None,
             holdout: Holdout::Nothing,
+            eval_skip_limit: input.skip_limit,
             has_goal: delivery_goal(train, eval, !trainer.only_trains).is_some(),
             watch: Stopwatch::start(),
         })
@@ -215,6 +219,7 @@ impl<'a> Start<'a> {
         };
         let own = &self.trainer.eval_reading;
         let eval_settings = own.input(&context.storage, &self.trainer.spec.draft, settings.input)?;
+        self.eval_skip_limit = eval_settings.skip_limit;
         let eval_input = rows::input(context, &eval_settings, own.schema(schema), false);
         let eval = &self.sources[1];
         let all = index(&self.sources[0], rows::input(context, settings.input, schema.clone(), true))?;
@@ -377,6 +382,7 @@ impl<'a> Start<'a> {
             settings: &limits,
             judging: settings.eval,
             skip_limit,
+            eval_skip_limit: self.eval_skip_limit,
             only_trains,
             folder,
             eval_name: self.trainer.eval_name.as_deref(),

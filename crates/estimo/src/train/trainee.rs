@@ -43,6 +43,8 @@ pub struct Pass<'a> {
     /// Of `eval.batch_size` rows each. `None` takes all rows.
     pub steps: Option<u64>,
     pub global_step: u64,
+    /// How many bad rows may be left out. `None` if the first is an error.
+    pub skip_limit: Option<u64>,
     /// Whether to warn of bad rows and of skew.
     pub warns: bool,
 }
@@ -54,7 +56,6 @@ impl Pass<'_> {
         encode: Encode<R>,
         mut batch: R,
         size: usize,
-        skip_limit: Option<u64>,
         mut take: impl FnMut(&R) -> Result<()>,
     ) -> Result<(u64, Faults)> {
         let (mut rows, mut faults, limit) =
@@ -63,7 +64,7 @@ impl Pass<'_> {
             crate::room::in_parallel(self.pool, self.chunks, |chunk| chunk, move |chunk| chunk.map(&*encode))
         {
             let encoded = encoded?;
-            faults.add(&encoded.faults, skip_limit)?;
+            faults.add(&encoded.faults, self.skip_limit)?;
             for row in 0..(encoded.rows.count() as u64).min(limit - rows) as usize {
                 batch.push(&encoded.rows, row);
                 rows += 1;

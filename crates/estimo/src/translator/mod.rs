@@ -91,13 +91,7 @@ impl Design {
             });
             Ok(())
         };
-        let (rows, faults) = pass.in_batches(
-            corpus::encoder(self)?,
-            Pairs::default(),
-            size,
-            self.spec.input.skip_limit,
-            take,
-        )?;
+        let (rows, faults) = pass.in_batches(corpus::encoder(self)?, Pairs::default(), size, take)?;
         let loss = sums[0] / sums[1];
         let metrics =
             [("average_loss", loss), ("loss", loss), ("perplexity", loss.exp()), ("bleu", bleu.score())];
