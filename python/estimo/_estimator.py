@@ -23,13 +23,13 @@ from ._tables import to_json
 from .export import ServingInput, ServingInputFn
 
 
-def _as_array(value: Any) -> Any:
+def _as_array(value: Any, floats: type) -> Any:
     """With Estimator's types."""
     array = np.asarray(value)
     if array.dtype.kind == "U":
         array = np.char.encode(array, "utf-8").astype(object)
     elif array.dtype.kind in "fO" and not isinstance(value, dict):
-        array = array.astype(np.float32)
+        array = array.astype(floats)
     return array[()]
 
 
@@ -226,6 +226,7 @@ class Estimator:
             model = model.changed([], self._tracer.for_rows(rows, ModeKeys.PREDICT, _native.stored_graphs(path)))
         wanted = names_in(predict_keys)
         copied = names_in(keys)
+        floats = np.float64 if describe_if_trained(path).get("has_precise_label") else np.float32
 
         def converted(answer: dict[str, Any]) -> Any:
             if isinstance(answer.get("error"), str):
@@ -237,7 +238,7 @@ class Estimator:
                     raise ValueError(f"predict_keys must name some of {list(answer)}")
                 answer = {name: value for name, value in answer.items() if name in wanted or name in copied}
             if not is_text:
-                answer = {name: value if name in copied else _as_array(value) for name, value in answer.items()}
+                answer = {name: value if name in copied else _as_array(value, floats) for name, value in answer.items()}
             return answer[LONE_OUTPUT] if list(answer) == [LONE_OUTPUT] else answer
 
         return map(converted, answers(model, rows, copied, self.config.threads))

@@ -59,9 +59,10 @@ def _of_columns(given: Mapping[Any, Any]) -> Batch:
 
 def _by_arrow(data: Any) -> Batch | None:
     """None for an old pandas, one without pyarrow, or a column that Arrow has no type for."""
-    # Arrow would hold a period as its ordinal.
-    if any(str(dtype).startswith("period[") for dtype in getattr(data, "dtypes", ())):
-        return None
+    for dtype in getattr(data, "dtypes", ()):
+        # Arrow would hold a period as its ordinal, and drop the zone of categorical times.
+        if str(dtype).startswith("period[") or getattr(getattr(dtype, "categories", None), "tz", None):
+            return None
     try:
         table = Table.of_stream(data.__arrow_c_stream__())
     except (AttributeError, ImportError, NotImplementedError, OverflowError, TypeError, ValueError):

@@ -53,7 +53,10 @@ def _are_texts(words: Sequence[Any] | None) -> bool:
 
 def _as_scaling(normalizer_fn: Callable[[float], float]) -> dict[str, float]:
     """No Python runs in a step, so the function must be one that a spec can state."""
-    shift, slope = float(normalizer_fn(0.0)), float(normalizer_fn(1.0)) - float(normalizer_fn(0.0))
+    shift = float(normalizer_fn(0.0))
+    # Over a span of 1, a mean such as 1.7e9 would cancel most of the slope's digits.
+    span = 2.0**50
+    slope = (float(normalizer_fn(span)) - shift) / span
     if slope <= 0 or not all(
         math.isclose(normalizer_fn(x), shift + slope * x, rel_tol=1e-5, abs_tol=1e-9) for x in (-1e6, 0.37, 1e6)
     ):

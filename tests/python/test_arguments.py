@@ -77,6 +77,16 @@ def test_an_eval_spec_skips_bad_rows_although_training_does_not(tmp_path):
     assert (found["accuracy"], found["label/mean"]) == (1.0, 0.5)
 
 
+@pytest.mark.parametrize(
+    "scaling", [{"normalize": {"mean": 1700000003, "std": 50}}, {"normalizer_fn": lambda x: (x - 1700000003) / 50}]
+)
+def test_a_stated_mean_far_from_zero_keeps_its_digits(tmp_path, scaling):
+    rows = {"far": 1700000003 + np.array([-50.0, 50.0]), "y": [0, 1]}
+    model = estimo.LinearClassifier([fc.numeric_column("far", **scaling)], tmp_path, label="y").train(rows, steps=5)
+    logits = [answer["logits"][0] for answer in model.predict({"far": rows["far"]})]
+    assert logits[1] > 0 and logits[0] == pytest.approx(-logits[1], rel=1e-4)
+
+
 def test_evaluate_logs_what_it_returns(tmp_path):
     model = classifier(tmp_path).train(ROWS, steps=2)
     early = model.latest_checkpoint()

@@ -285,6 +285,21 @@ def test_an_estimator_learns_the_same_from_a_frame_as_from_its_file(tmp_path):
     assert found[0] == found[1] == found[2]
 
 
+def test_an_estimator_predicts_a_label_far_from_zero_in_64_bits(tmp_path):
+    rows = {"x": [-1.0, 1.0], "y": [1700000003.0 - 20, 1700000003.0 + 20]}
+    model = estimo.LinearRegressor([fc.numeric_column("x")], tmp_path, label="y").train(rows, steps=500)
+    found = [answer["predictions"][0] for answer in model.predict({"x": rows["x"]})]
+    assert found == pytest.approx(rows["y"], rel=0, abs=0.5)
+
+
+def test_categorical_times_keep_their_zone(tmp_path):
+    times = pd.Series(pd.to_datetime(["2024-03-01 03:00", "2024-03-01 17:00"]).tz_localize("Asia/Tokyo"))
+    hour = fc.categorical_column_with_identity("at", 24, date_part="hour")
+    frame = pd.DataFrame({"at": times.astype("category"), "y": [0, 1]})
+    model = estimo.LinearClassifier([hour], tmp_path, label="y").train(frame)
+    assert np.flatnonzero(model.get_variable_value("linear/linear_model/at/weights")).tolist() == [3, 17]
+
+
 def test_an_id_that_has_been_a_float32_is_refused():
     column = fc.categorical_column_with_hash_bucket("id", 9, dtype="int64")
     with pytest.raises(ValueError, match="32-bit float.*rounded"):

@@ -99,6 +99,11 @@ impl Slips {
                 slips.fields.entry(words.digits()).or_default().push((name.to_owned(), words));
             }
         }
+        // The key of a record stands for its members, also where it is empty.
+        let names = slips.fields.values().flatten().map(|(name, _)| name);
+        let records =
+            names.flat_map(|name| name.match_indices('.').map(|(end, _)| folded_name(&name[..end])));
+        slips.known.extend(records);
         slips.known.extend(others.into_iter().map(folded_name));
         slips
     }
@@ -153,6 +158,11 @@ mod tests {
 
     fn is_slip(key: &str, field: &str) -> bool {
         Slips::new([field], []).find(&[key]).is_some()
+    }
+
+    #[test]
+    fn an_empty_record_is_no_slip_for_its_member() {
+        assert!(!is_slip("hits", "hits.p") && is_slip("hits_p", "hits.p"));
     }
 
     #[test]

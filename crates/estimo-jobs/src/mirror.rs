@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use estimo_error::{Error, Result, is_url};
 use estimo_storage::{Storage, Version, is_partial};
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::buckets::{Buckets, split_url};
 
 /// It is in a scratch folder from a trainer's start until all that it wrote is uploaded.
 const UNSENT: &str = "unsent";
+/// It lists the downloads, so that a later attempt does not take them for results and upload them over newer data.
+const COPIED: &str = "copied.json";
 
 /// A temporary folder for a job. It is removed with this, unless it may hold the only copy of the job's results.
 pub struct Scratch(TempDir);
@@ -33,12 +37,20 @@ impl Drop for Scratch {
     }
 }
 
+/// Tells whether a file has been written since.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Stamp {
+    length: u64,
+    modified: Option<SystemTime>,
+}
+
 /// Local copies of what a trainer's arguments name in real stores, which few trainers can open themselves.
 pub struct Mirror {
     real: Buckets,
     pub local: Buckets,
     /// Each file as it was when it was last copied, either way.
-    copied: BTreeMap<PathBuf, Option<Version>>,
+    copied: BTreeMap<PathBuf, Option<Stamp>>,
+    record: PathBuf,
     storage: Storage,
     unsent: PathBuf,
 }
@@ -49,21 +61,32 @@ impl Mirror {
             real: real.clone(),
             local: Buckets { folder: scratch.join("buckets"), mapped: BTreeMap::new() },
             copied: BTreeMap::new(),
+            record: scratch.join(COPIED),
             storage: Storage::default(),
             unsent: scratch.join(UNSENT),
         }
     }
 
-    fn version(&self, path: &Path) -> Option<Version> {
-        self.storage.open(path).ok()?.version()
+    fn version(&self, path: &Path) -> Option<Stamp> {
+        let Version { length, modified } = self.storage.open(path).ok()?.version()?;
+        Some(Stamp { length, modified })
     }
 
     /// Downloads what a trainer's arguments name. From then on the scratch folder stays until [`Self::deliver`] succeeds.
     pub fn fill<'a>(&mut self, arguments: impl Iterator<Item = &'a String>) -> Result<()> {
+        if self.storage.is_file(&self.record)? {
+            let record = self.storage.read(&self.record, u64::from(u32::MAX))?;
+            self.copied =
+                serde_json::from_slice(&record).map_err(|cause| Error::io("read", &self.record, cause))?;
+        } else if !self.storage.is_file(&self.unsent)? {
+            // No trainer has run, so what is there was left by a download that did not end.
+            self.storage.remove(&self.local.folder)?;
+        }
         for argument in arguments {
             self.fetch(argument)?;
         }
         if self.real.has_real_store() {
+            self.storage.put_bytes(&self.record, serde_json::json!(self.copied).to_string().as_bytes())?;
             self.storage.put_bytes(&self.unsent, b"")?;
         }
         Ok(())
@@ -96,7 +119,7 @@ impl Mirror {
         let folder = &self.local.folder;
         self.send_back()
             .map_err(|cause| cause.at(format!("the job's results are only in {}", folder.display())))?;
-        for spent in [&self.unsent, folder] {
+        for spent in [&self.unsent, &self.record, folder] {
             let _ = self.storage.remove(spent);
         }
         Ok(())
@@ -163,6 +186,29 @@ mod tests {
         assert_eq!(folder.exists(), is_kept);
         Storage::default().remove(&folder).unwrap();
         (is_kept, outcome)
+    }
+
+    #[test]
+    fn a_later_attempt_does_not_upload_an_earlier_ones_downloads() {
+        let place = tempfile::tempdir().unwrap();
+        let mapped =
+            [("data".to_owned(), place.path().join("data")), ("unused".to_owned(), "s3://unused".into())];
+        let buckets = Buckets { folder: PathBuf::new(), mapped: mapped.into() };
+        let mut first = Mirror::new(&buckets, &place.path().join("scratch"));
+        first.fill([].iter()).unwrap();
+        let download = first.local.folder.join("data/rows");
+        first.storage.put_bytes(&download, b"old").unwrap();
+        first.copied.insert(download.clone(), first.version(&download));
+        first
+            .storage
+            .put_bytes(&first.record, serde_json::json!(first.copied).to_string().as_bytes())
+            .unwrap();
+        first.storage.put_bytes(&place.path().join("data/rows"), b"newer").unwrap();
+
+        let mut second = Mirror::new(&buckets, &place.path().join("scratch"));
+        second.fill([].iter()).unwrap();
+        second.deliver().unwrap();
+        assert_eq!(std::fs::read(place.path().join("data/rows")).unwrap(), b"newer");
     }
 
     #[test]

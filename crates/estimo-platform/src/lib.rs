@@ -123,6 +123,7 @@ pub fn run(options: &Options, host: Host, stop: &Stop) -> Result<()> {
     access::create_private_folder(options.state_folder)?;
     let folder =
         options.state_folder.canonicalize().map_err(|cause| Error::io("use", options.state_folder, cause))?;
+    estimo_storage::use_buckets_of(&folder);
     let storage = Storage::default();
     let _lock = storage.lock(&folder)?.ok_or_else(|| {
         Error::io("use", &folder, "another platform is using it").with_hint("give another --state-dir")

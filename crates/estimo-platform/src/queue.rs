@@ -143,6 +143,7 @@ impl Queue {
             .arg("run-job")
             .arg(&folder)
             .current_dir(&folder)
+            .env(estimo_storage::BUCKETS_VARIABLE, &platform.folder)
             .env("CUDA_VISIBLE_DEVICES", job.placement.gpus.join(","));
         // The runner needs Ray's token, but a trainer does not get that either.
         for name in platform

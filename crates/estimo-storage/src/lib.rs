@@ -27,7 +27,7 @@ pub use faults::Faults;
 pub use host::{on_notice, stop_waiting_on};
 pub use lock::{FolderLock, LOCK_FILE};
 pub use partial::is_partial;
-pub use platform_buckets::default_state_folder;
+pub use platform_buckets::{BUCKETS_VARIABLE, default_state_folder, use_buckets_of};
 pub use reader::{Reader, Version};
 pub use tables::DELTA_LOG;
 pub use writer::{Log, Writer};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use estimo_error::{Error, Result, is_url, resolved};
 use serde::Deserialize;
@@ -25,6 +25,20 @@ pub fn default_state_folder() -> PathBuf {
         None => std::env::home_dir().unwrap_or_default().join(".local/state"),
     };
     resolved(&states.join("estimo"))
+}
+
+/// Tells a platform's jobs of its state folder, for the sake of its buckets alone.
+pub const BUCKETS_VARIABLE: &str = "ESTIMO_BUCKETS_OF";
+static OWN_STATE_FOLDER: OnceLock<PathBuf> = OnceLock::new();
+
+/// Makes `gs://` paths in this process mean the buckets of the platform that it is.
+pub fn use_buckets_of(state_folder: &Path) {
+    OWN_STATE_FOLDER.get_or_init(|| state_folder.to_owned());
+}
+
+fn state_folder_of_buckets() -> PathBuf {
+    let inherited = || std::env::var_os(BUCKETS_VARIABLE).map(PathBuf::from);
+    OWN_STATE_FOLDER.get().cloned().or_else(inherited).unwrap_or_else(default_state_folder)
 }
 
 /// What the platform's settings say of its buckets.
@@ -110,7 +124,7 @@ impl Storage {
         if let Some(meaning) = known.get(bucket) {
             return Ok(meaning.clone());
         }
-        let state = default_state_folder();
+        let state = state_folder_of_buckets();
         let settings = Settings::read(&state)?;
         let shared = settings.shared.map_or_else(|| state.clone(), |place| resolve(&state, place));
         let root = match bucket.to_str().and_then(|name| settings.buckets.get(name)) {

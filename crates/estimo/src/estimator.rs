@@ -35,11 +35,13 @@ pub fn check_settings(context: &Context, model: &Path, settings: &[(String, Stri
         return Ok(());
     };
     let stored = draft.check(&context.storage)?;
+    draft.unresolve();
     for (key, value) in settings {
         draft.set(key, value)?;
     }
     let holds_another = format!("{} holds another model", folder.path.display());
-    let stated = draft.check(&context.storage).map_err(|cause| cause.at(&holds_another))?;
+    let mut stated = draft.check(&context.storage).map_err(|cause| cause.at(&holds_another))?;
+    stated.resume_from(&stored);
     match stated.first_change(&stored) {
         None => Ok(()),
         Some(Change { key, before, now }) => {

@@ -33,10 +33,13 @@ pub struct Inspection {
     pub model_type: Option<String>,
     /// The steps that the model was trained for.
     pub global_step: Option<u64>,
-    /// The folder's checkpoints, oldest first.
+    /// The folder's checkpoints. The last is its model.
     pub checkpoints: Vec<String>,
     /// The label's field.
     pub label: Option<String>,
+    /// Whether a regressor's predictions need 64 bits.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_precise_label: bool,
     /// A classifier's classes, in order.
     pub classes: Vec<String>,
     /// The fields that an instance needs.
@@ -372,6 +375,7 @@ fn describe(spec: &Spec) -> Inspection {
     Inspection {
         model_type: Some(spec.model.type_name.clone()),
         label: Some(spec.label.field.clone()),
+        has_precise_label: spec.label.normalize.as_ref().is_some_and(Normalize::is_precise),
         classes: spec.class_names(),
         inputs,
         outputs: Outputs::new(spec).keys().into_iter().map(String::from).collect(),

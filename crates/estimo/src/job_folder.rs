@@ -188,6 +188,8 @@ impl JobFolder {
             if failures.is_empty() {
                 left = self.found_checkpoints()?;
                 left.retain(|other| *other != prefix);
+                // One that is not listed may be of a run that was given up, so it comes last.
+                left.sort_by_cached_key(|other| listed.contains(other));
             }
             failures.push(cause);
         }

@@ -158,7 +158,12 @@ pub fn preview(
             let parsed = chunk?.parse(isa);
             if number == 0 && !must_learn {
                 // The types of words alone are not worth a pass over the files.
-                learn_word_types(&mut spec, encoder.schema(), std::slice::from_ref(&parsed));
+                learn_word_types(
+                    &mut spec,
+                    encoder.schema(),
+                    std::slice::from_ref(&parsed),
+                    &Default::default(),
+                );
                 encoder = Encoder::new(&spec, labelled);
             }
             views.extend(rows_of(&spec, &encoder, labelled, parsed).into_iter().take(count - views.len()));

@@ -101,7 +101,7 @@ fn a_task_that_disagrees_or_fails_is_named() {
     let mut tasks = Tasks::new(&world, "chief worker");
     tasks.start_all("bad", "--train-files rows/a.csv rows/b.csv bad.csv");
     ["chief 0", "worker 0"].iter().for_each(|name| tasks.end(name).refused(&["bad.csv, line 4002"]));
-    let reports = tasks.start_all("bad", "--train-files rows bad.csv --set input.on_bad_row=skip").finish();
+    let reports = tasks.start_all("skips", "--train-files rows bad.csv --set input.on_bad_row=skip").finish();
     assert_eq!(
         (&reports["chief 0"]["skipped_rows"], &reports["chief 0"]["examples"]),
         (&1.into(), &9000.into())

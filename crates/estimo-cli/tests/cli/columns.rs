@@ -10,7 +10,10 @@ fn probe(columns: &str, used: &str, rows: &str) -> World {
         "type: linear_regressor, feature_columns: [{used}], loss_reduction: sum, optimizer: {{type: sgd, learning_rate: 0.5}}"
     );
     World::new(&[
-        ("spec.yaml", &format!("label: y\ncolumns: {{{columns}}}\nmodel: {{{model}}}")),
+        (
+            "spec.yaml",
+            &format!("label: {{source: y, normalize: false}}\ncolumns: {{{columns}}}\nmodel: {{{model}}}"),
+        ),
         ("train.csv", rows),
     ])
 }

@@ -72,6 +72,11 @@ fn more_patience_goes_on_from_the_last_step_and_new_rows_from_the_best() {
     world.write("new.csv", "x,y\n0,0.85\n");
     let report = world.train("job", &format!("{STOPS} --continue --train-files new.csv")).json();
     assert_delivers(&world, "job", &report, 3, 0.8);
+
+    // What came after the best step goes once the model has gone on from that.
+    world.train("long", "--set train.early_stopping.patience=20").done();
+    world.train("long", &format!("{STOPS} --continue --train-files new.csv")).done();
+    assert!(!world.path("long/model.ckpt-22.index").exists());
 }
 
 #[test]
@@ -83,6 +88,18 @@ fn a_lone_best_exporter_delivers_its_model_across_runs() {
         assert_eq!((&report["examples"], &report["last_step"]), (&json!(2), &json!(epochs)));
         assert_delivers(&world, "job", &report, 2, 0.75);
     }
+}
+
+#[test]
+fn the_best_step_competes_again_on_other_evaluation_rows_and_with_new_training_rows() {
+    let world = halving();
+    let flags = format!("{STOPS} --set eval.exporters=[best]");
+    world.train("job", &flags).done();
+    world.write("test.csv", "x,y\n0,0.8\n0,0.7\n");
+    assert_delivers(&world, "job", &world.train("job", &flags).json(), 2, 0.75);
+    world.write("worse.csv", "x,y\n0,5\n");
+    let report = world.train("job", &format!("{flags} --continue --train-files worse.csv")).json();
+    assert_delivers(&world, "job", &report, 2, 0.75);
 }
 
 #[test]
@@ -116,6 +133,7 @@ fn the_report_says_which_rows_its_metrics_are_of() {
         ("files", "", "eval_files"),
         ("none", "--set input.eval_files=null", "training_rows"),
         ("same", "--eval-files train.csv", "training_rows"),
+        ("among", "--train-files train.csv test.csv", "training_rows"),
     ] {
         assert_eq!(world.train(job, &format!("--epochs 1 {flags}")).json()["metrics_on"], rows);
     }

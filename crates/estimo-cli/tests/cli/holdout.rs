@@ -91,7 +91,18 @@ fn settings_that_would_hold_out_trained_rows_are_refused() {
     world.train("job", "--continue --set eval.holdout=0.1").done();
     assert_eq!(world.train("all", "--set eval.holdout=0").json()["metrics_on"], "training_rows");
     world.train("all", "--continue").refused(&["did not hold these rows out"]);
-    assert_eq!(world.train("warm", "--warm-start-from all").json()["metrics_on"], "training_rows");
+    for rows_now in [200, 210, 220] {
+        world.write("train.csv", rows(0..rows_now, |id| id % 2 == 1));
+        for source in ["all", "all/export"] {
+            let report = world
+                .train(
+                    &source.replace("all", "warm").replace('/', "-"),
+                    &format!("--warm-start-from {source} --continue"),
+                )
+                .json();
+            assert_eq!(report["metrics_on"], "doubtful_holdout");
+        }
+    }
 }
 
 #[test]

@@ -162,3 +162,18 @@ fn init_takes_wide_ids_for_words_and_far_numbers_for_numbers() {
     assert!(spec.contains("device: {type: vocabulary"), "{spec}");
     assert!(spec.contains("stamp: {type: numeric, default: 1700000000012.25,"), "{spec}");
 }
+
+#[test]
+fn versions_and_regions_stay_apart_although_a_sample_misses_some() {
+    let spec = "label: y\ncolumns: {version: vocabulary, region: vocabulary}
+model: {type: linear_classifier, feature_columns: [version, region]}";
+    // Of 30 chunks, the sample takes the first and the fourth.
+    let line = |row: usize| {
+        format!("{},{},{}\n", if row / 512 == 1 { "1.10" } else { "1.1" }, ["NA", "EMEA"][row % 2], row % 2)
+    };
+    let rows = "version,region,y\n".to_owned() + &(0..30 * 512).map(line).collect::<String>();
+    let world = World::new(&[("spec.yaml", spec), ("train.csv", &rows)]);
+    world.train("job", "").done();
+    let resolved = world.read("job/spec.yaml");
+    assert!(resolved.contains("[\"1.1\", \"1.10\"]") && resolved.contains("[EMEA, NA]"), "{resolved}");
+}

@@ -59,6 +59,11 @@ def record_sigterm():
     import signal
 
     usual = signal.signal
+    usual_getter = signal.getsignal
+
+    def unwrapped(handler):
+        # type: (Any) -> Any
+        return getattr(handler, "trainers_own", handler)
 
     def set_handler(signalnum, handler):
         # type: (Any, Any) -> Any
@@ -73,11 +78,11 @@ def record_sigterm():
                 pass
             return handler(number, frame)
 
-        vars(recording)["__wrapped__"] = handler
-        before = usual(signalnum, recording if callable(handler) else handler)
-        return vars(before)["__wrapped__"] if getattr(before, "__code__", None) is recording.__code__ else before
+        vars(recording)["trainers_own"] = handler
+        return unwrapped(usual(signalnum, recording if callable(handler) else handler))
 
     vars(signal)["signal"] = set_handler
+    vars(signal)["getsignal"] = lambda signalnum: unwrapped(usual_getter(signalnum))
 
 
 class AroundPaddle(object):

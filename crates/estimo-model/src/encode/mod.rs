@@ -18,7 +18,7 @@ use numbers::NumberReader;
 pub use sieve::Sieve;
 use targets::Targets;
 pub use targets::{Classes, loose};
-pub use typing::learn_word_types;
+pub use typing::{AllWords, fields_to_read_whole, learn_word_types};
 
 use crate::examples::{Entry, Examples, LABEL, NO_ID, RowLayout, Slot, WEIGHT};
 use crate::spec::{ColumnKind, Spec};

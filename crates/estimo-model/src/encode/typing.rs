@@ -1,7 +1,7 @@
 //! Telling from a sample of the training rows what each field of words holds.
 
 use estimo_data::{Batch, Kind, Rejects, Schema};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::spec::{Spec, trimmed};
@@ -9,7 +9,7 @@ use crate::word_type::{WordType, is_gap_mark, is_missing_value, plain_date, plai
 
 /// Whether it is like a country's or a region's code, among which `NA` is Namibia or North America.
 fn is_code(word: &[u8]) -> bool {
-    word.len() == 2 && word.iter().all(u8::is_ascii_uppercase) && word != b"NA"
+    (2..=5).contains(&word.len()) && word.iter().all(u8::is_ascii_uppercase) && word != b"NA"
 }
 
 /// Whether two words differ only in their zeros, as the versions `1.1` and `1.10` do, or the codes `7` and `007`.
@@ -48,8 +48,31 @@ fn type_of(words: &[&[u8]], is_list: bool) -> WordType {
     }
 }
 
+/// By a field's position in the schema, its different words in all the training rows.
+pub type AllWords = HashMap<usize, HashSet<Vec<u8>>>;
+
+/// The positions of the fields whose type a sample cannot settle: numbers with decimals or leading zeros, among which
+/// any other row may have a `1.10` beside their `1.1`.
+pub fn fields_to_read_whole(spec: &Spec, schema: &Schema, sample: &[(Batch, Rejects)]) -> Vec<usize> {
+    let untyped = spec.untyped_fields();
+    let mut scratch = String::new();
+    let mut is_in_doubt = |at: usize| {
+        let mut has_zeros = false;
+        for (batch, _) in sample {
+            let words = batch.columns[at].spans().iter().map(|span| trimmed(span.of(&batch.text)));
+            for word in words.filter(|word| !is_missing_value(word)) {
+                let Some(number) = plain_number(word, &mut scratch) else { return false };
+                has_zeros |= number.contains(&b'.') || matches!(word, [b'0', b'0'..=b'9', ..]);
+            }
+        }
+        has_zeros
+    };
+    let open = schema.fields.iter().enumerate().filter(|(_, field)| untyped.contains(&field.name));
+    open.map(|(at, _)| at).filter(|&at| is_in_doubt(at)).collect()
+}
+
 /// Settles the type of each field whose type is open. The sample has the encoder's schema, and only rows that train.
-pub fn learn_word_types(spec: &mut Spec, schema: &Schema, sample: &[(Batch, Rejects)]) {
+pub fn learn_word_types(spec: &mut Spec, schema: &Schema, sample: &[(Batch, Rejects)], all: &AllWords) {
     let texts = schema.fields.iter().enumerate().filter(|(_, field)| field.kind == Kind::Text);
     let places = texts.into_group_map_by(|(_, field)| &field.name);
     let vocabularies = spec.listed_words();
@@ -63,6 +86,7 @@ pub fn learn_word_types(spec: &mut Spec, schema: &Schema, sample: &[(Batch, Reje
             let cells = batch.columns[at].spans().iter().map(|span| span.of(&batch.text));
             words.extend(cells.map(|cell| if spec.input.trim { trimmed(cell) } else { cell }));
         }
+        words.extend(places.iter().filter_map(|(at, _)| all.get(at)).flatten().map(Vec::as_slice));
         let word_type = type_of(&words, places.iter().any(|(_, field)| field.split.is_some()));
         if listed.iter().all(|words| word_type.keeps_apart(words)) {
             types.push((name.clone(), word_type));

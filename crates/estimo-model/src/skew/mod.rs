@@ -147,6 +147,10 @@ impl Watcher {
             spec.statistics.iter().map(|usual| (&usual.name, usual)).collect();
         let watch = |Field { name, .. }: &Field| {
             let columns = columns.remove(name).filter(|_| *name != spec.label.field)?;
+            // The statistics leave out rows of weight 0, which other data may well have.
+            if spec.model.weights.as_ref() == Some(name) {
+                return None;
+            }
             // The parts of a date that go round, such as its month, have no range.
             let has_range = |&at: &usize| {
                 fields[at].kind == Kind::Float

@@ -270,6 +270,12 @@ impl Reader<'_> {
                 let number = number(column, name, numbers.find(|number| number.date_part == part))?;
                 let boundaries: Vec<f32> = column.required("boundaries")?;
                 let rising = !boundaries.is_empty() && boundaries.is_sorted_by(|a, b| a < b);
+                let exact: Vec<f64> = column.peek("boundaries")?.unwrap_or_default();
+                column.check(
+                    "boundaries",
+                    rising || exact.is_empty() || !exact.is_sorted_by(|a, b| a < b),
+                    "lie too close together for 32-bit floats; `normalize` the column, and give them in its units",
+                )?;
                 column.check(
                     "boundaries",
                     rising,

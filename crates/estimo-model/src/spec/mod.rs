@@ -103,6 +103,11 @@ impl Draft {
         self.tree.get("format_version").is_some()
     }
 
+    /// Makes it a spec as a user writes one, in which what is not stated is left to the defaults.
+    pub fn unresolve(&mut self) {
+        self.tree.retain(|key| key != "format_version");
+    }
+
     /// Whether a key of a section has a value of its own, and is not left to the default.
     pub fn states(&self, section: &str, key: &str) -> bool {
         self.tree.get(section).and_then(|section| section.get(key)).is_some_and(|node| !node.is_null())

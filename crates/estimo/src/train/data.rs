@@ -7,9 +7,11 @@ use std::sync::Arc;
 use estimo_data::{Batch, Index, Input, Rejects, Schema};
 use estimo_error::Result;
 use estimo_kernels::{Isa, Pool};
-use estimo_model::encode::{Encoder, Learner, Sieve, Tally, learn_word_types};
+use estimo_model::encode::{
+    AllWords, Encoder, Learner, Sieve, Tally, fields_to_read_whole, learn_word_types,
+};
 use estimo_model::skew::Watcher;
-use estimo_model::spec::Spec;
+use estimo_model::spec::{Spec, trimmed};
 
 use super::team::Team;
 use crate::Context;
@@ -19,6 +21,8 @@ use crate::rows::{self, Faults};
 const SAMPLED_CHUNKS: usize = 10;
 /// They are held together, so there are fewer if those after the first would weigh more than this.
 const SAMPLED_WEIGHT: usize = 32 << 20;
+/// For telling whether zeros matter in fields of numbers.
+const MOST_COMPARED_WORDS: usize = 1_000_000;
 /// Of files that cannot be read by ranges. The rest goes to a temporary file, which is no slower than fresh memory.
 const SPOOLED_IN_MEMORY: u64 = 16 << 20;
 
@@ -105,9 +109,44 @@ impl Reading<'_> {
     pub fn learn_word_types(self, data: &Data, schema: &Schema, spec: &mut Spec) -> Result<()> {
         if !spec.untyped_fields().is_empty() {
             let sample = self.sample(data, spec)?;
-            learn_word_types(spec, schema, &sample);
+            let all = self.all_words(data, spec, fields_to_read_whole(spec, schema, &sample))?;
+            learn_word_types(spec, schema, &sample, &all);
         }
         Ok(())
+    }
+
+    /// The different words that the rows that train have in some fields, up to a limit.
+    fn all_words(self, data: &Data, spec: &Spec, fields: Vec<usize>) -> Result<AllWords> {
+        let mut all = AllWords::default();
+        if fields.is_empty() {
+            return Ok(all);
+        }
+        let source = Arc::clone(&data.index);
+        let sieve = Sieve::new(spec);
+        let isa = self.isa;
+        let read = move |number: usize| -> Result<Batch> {
+            let (mut batch, mut rejects) = source.read(number)?.parse(isa);
+            keep_training_rows(&sieve, &mut batch, &mut rejects);
+            Ok(batch)
+        };
+        let mut count = 0;
+        for batch in self.pool.pipeline(0..data.index.chunks(), 2 * self.pool.threads(), read) {
+            let batch = batch?;
+            for &at in &fields {
+                let words = all.entry(at).or_default();
+                for word in batch.columns[at].spans().iter().map(|span| trimmed(span.of(&batch.text))) {
+                    if !words.contains(word) {
+                        words.insert(word.to_vec());
+                        count += 1;
+                    }
+                }
+            }
+            if count > MOST_COMPARED_WORDS {
+                break;
+            }
+            self.context.check_stop()?;
+        }
+        Ok(all)
     }
 
     /// The rows that train, in chunks from all over the data.

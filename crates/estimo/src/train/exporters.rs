@@ -150,7 +150,7 @@ impl Exporters {
             let lacks_step = newest.is_none_or(|newest| !newest.is_of(step));
             let mut score = None;
             let is_due = match &exporter.when {
-                When::Latest => lacks_step && occasion != Occasion::LastStep,
+                When::Latest => lacks_step && occasion != Occasion::Comparison,
                 When::Final => lacks_step && is_final,
                 When::Best(goal) => {
                     let value = evaluation.metrics.get(&goal.metric);

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data::Data;
 use super::run::{Run, Setup};
+use super::state::Top;
 use super::team::Team;
 use super::trainee::{Pass, Trainee};
 use crate::{Evaluation, Progress};
@@ -19,8 +20,8 @@ use crate::{Evaluation, Progress};
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Occasion {
     Scheduled,
-    /// To compare the last step with the best so far.
-    LastStep,
+    /// To compare a step at which no evaluation is due with the best so far.
+    Comparison,
     /// For the report, on the model that the run delivers.
     Final,
 }
@@ -31,13 +32,16 @@ pub struct Judged {
     pub export_dir: Option<PathBuf>,
 }
 
+pub fn keeps_only_best(eval: &EvalSpec) -> bool {
+    eval.exporters.iter().all(|exporter| matches!(exporter.when, When::Best(_)))
+}
+
 /// The metric by which a run chooses the step that it delivers. `None` if that is simply the last.
 ///
 /// A run whose exporters all keep only the best has asked for no other model.
 pub fn delivery_goal<'a>(train: &'a TrainSpec, eval: &'a EvalSpec, exports: bool) -> Option<&'a Goal> {
-    let keeps_only_best = eval.exporters.iter().all(|exporter| matches!(exporter.when, When::Best(_)));
     match eval.exporters.first().map(|exporter| &exporter.when) {
-        Some(When::Best(goal)) if exports && keeps_only_best => Some(goal),
+        Some(When::Best(goal)) if exports && keeps_only_best(eval) => Some(goal),
         _ => train.early_stopping.as_ref().map(|rule| &rule.goal),
     }
 }
@@ -77,13 +81,33 @@ impl<M: Trainee> Run<'_, M> {
         Ok(())
     }
 
+    /// Lets the step that was the best on other evaluation rows compete on these, so that no worse one replaces it.
+    pub(super) fn score_former_top(&mut self) -> Result<()> {
+        let (Some(step), Some(goal)) = (self.state.former_top.take(), self.setup.goal()) else {
+            return Ok(());
+        };
+        let folder = self.setup.folder;
+        match self.take_weights(step) {
+            Ok(()) => {
+                self.rewound_to = Some(step);
+                let judged = self.have_judged(Occasion::Comparison)?;
+                self.rewound_to = None;
+                let value = judged.and_then(|judged| judged.evaluation.metrics.get(&goal.metric));
+                self.state.top = value.map(|value| Top { metric: goal.metric.clone(), value, step });
+            }
+            Err(cause) if folder.is_damage(&folder.prefix(step), &cause)? => {}
+            Err(cause) => return Err(cause),
+        }
+        self.take_weights(self.state.global_step)
+    }
+
     /// Saves the last step. With a goal, it then makes the best step the folder's model and the one in memory.
     pub(super) fn deliver(&mut self) -> Result<()> {
         let Setup { context, folder, .. } = self.setup;
         let last_step = self.state.global_step;
         let Some(goal) = self.setup.goal() else { return self.save() };
         if self.judged_step != Some(last_step) {
-            self.evaluate_in_training(Occasion::LastStep)?;
+            self.evaluate_in_training(Occasion::Comparison)?;
         }
         self.save()?;
         if let Some(top) =
@@ -107,7 +131,7 @@ impl<M: Trainee> Run<'_, M> {
                 Err(cause) => return Err(cause),
             }
         }
-        self.saver.deliver(folder, self.step_in_hand())
+        self.saver.deliver(self.setup, self.step_in_hand())
     }
 
     fn take_weights(&mut self, step: u64) -> Result<()> {

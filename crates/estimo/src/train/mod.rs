@@ -106,7 +106,9 @@ pub enum MetricsOn {
     EvalFiles,
     /// Rows that `eval.holdout` kept out of training.
     Holdout,
-    /// Rows that the model has trained on, or may have. Such metrics flatter it.
+    /// Held-out rows of a model that had been trained before they were chosen, perhaps on some of them.
+    DoubtfulHoldout,
+    /// Rows that the model has trained on. Such metrics flatter it.
     TrainingRows,
 }
 

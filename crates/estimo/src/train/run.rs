@@ -12,7 +12,7 @@ use estimo_model::spec::{Cadence, EvalSpec, Goal, TrainSpec};
 use super::data::Data;
 use super::exporters::Exporters;
 use super::feed::Feed;
-use super::judging::{Judged, Occasion, delivery_goal};
+use super::judging::{Judged, Occasion, delivery_goal, keeps_only_best};
 use super::saver::Saver;
 use super::state::State;
 use super::team::Team;
@@ -133,7 +133,9 @@ impl<'a, M: Trainee> Run<'a, M> {
         match setup.goal() {
             None => state.top = None,
             // A best exporter remembers across runs, also on new training rows.
-            Some(goal) if setup.settings.early_stopping.is_none() => state.top = exporters.top(setup, goal),
+            Some(goal) if keeps_only_best(setup.judging) => {
+                state.top = exporters.top(setup, goal).or(state.top)
+            }
             Some(_) => {}
         }
         Ok(Run {
@@ -161,6 +163,7 @@ impl<'a, M: Trainee> Run<'a, M> {
 
     fn complete(&mut self, mut watch: Stopwatch) -> Result<TrainReport> {
         let context = self.setup.context;
+        watch.without(|| self.score_former_top())?;
         if self.state.evaluation_due {
             watch.without(|| self.evaluate_in_training(Occasion::Scheduled))?;
         }

@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Instant;
 
 use estimo_error::Result;
+use estimo_formats::bundle::Bundle;
+use estimo_storage::Storage;
 use itertools::Itertools;
 
 use super::run::Setup;
@@ -38,26 +40,41 @@ struct History {
     /// Those that did not lead to this model, such as a damaged one. They stay until they are as old as those that
     /// are pruned.
     strays: BTreeSet<u64>,
+    /// Those after the best step of a run that has ended, once the model goes on from that best step.
+    given_up: BTreeSet<u64>,
 }
 
 impl History {
-    fn read(folder: &JobFolder, saved_step: u64) -> Result<Self> {
+    fn read(storage: &Storage, folder: &JobFolder, saved_step: u64) -> Result<Self> {
         let mut strays = folder.steps_with_files()?;
-        let listed = folder.checkpoints()?.into_iter().filter_map(|prefix| step_of(&prefix));
-        let earlier = listed.chain([saved_step]).filter(|step| *step <= saved_step && strays.remove(step));
+        let listed: BTreeSet<u64> =
+            folder.checkpoints()?.iter().filter_map(|prefix| step_of(prefix)).collect();
+        let mut given_up = BTreeSet::new();
+        if let Some(&last) = listed.last().filter(|&&last| last > saved_step) {
+            // Without the word of the last state, they stay as strays.
+            let state = Bundle::open(storage, &folder.prefix(last)).and_then(|bundle| State::read(&bundle));
+            if state.is_ok_and(|state| state.top.is_some_and(|top| top.step == saved_step)) {
+                given_up = listed.range(saved_step + 1..).copied().collect();
+            }
+        }
+        let earlier =
+            listed.into_iter().chain([saved_step]).filter(|step| *step <= saved_step && strays.remove(step));
         let recent = earlier.sorted().collect();
-        Ok(Self { recent, strays, ..Self::default() })
+        Ok(Self { recent, strays, given_up, ..Self::default() })
     }
 
     /// Adds the state's step, and returns the steps whose checkpoints must go. A `limit` of zero keeps all.
     fn add(&mut self, state: &State, limit: usize) -> BTreeSet<u64> {
         self.recent.push_back(state.global_step);
         self.strays.remove(&state.global_step);
+        self.given_up.remove(&state.global_step);
         if limit == 0 {
             return BTreeSet::new();
         }
         let mut old: BTreeSet<u64> = self.recent.drain(..self.recent.len().saturating_sub(limit)).collect();
         old.extend(self.top.take());
+        self.strays.retain(|step| !self.given_up.contains(step));
+        old.append(&mut self.given_up);
         if self.recent.len() == limit {
             let newer = self.strays.split_off(&self.recent[0]);
             old.append(&mut std::mem::replace(&mut self.strays, newer));
@@ -89,8 +106,11 @@ impl Saver {
         Self { saved_step: step, saved_at: now, milestone_at: now, has_saved: false, history: None }
     }
 
-    fn history(&mut self, folder: &JobFolder) -> Result<&mut History> {
-        let history = self.history.take().map_or_else(|| History::read(folder, self.saved_step), Ok)?;
+    fn history(&mut self, Setup { context, folder, .. }: &Setup) -> Result<&mut History> {
+        let history = self
+            .history
+            .take()
+            .map_or_else(|| History::read(&context.storage, folder, self.saved_step), Ok)?;
         Ok(self.history.insert(history))
     }
 
@@ -107,7 +127,7 @@ impl Saver {
             self.milestone_at = Instant::now();
         }
         let is_first = !self.has_saved;
-        let history = self.history(folder)?;
+        let history = self.history(setup)?;
         folder.write_checkpoint(step, tables.map_or(1, |tables| tables.data_files()), |writer| {
             setup.check_tables()?;
             tables.iter().try_for_each(|tables| tables.save(step, writer))?;
@@ -130,10 +150,11 @@ impl Saver {
     }
 
     /// Makes the checkpoint of this step the one that the folder stands for.
-    pub fn deliver(&mut self, folder: &JobFolder, step: u64) -> Result<()> {
+    pub fn deliver(&mut self, setup: &Setup, step: u64) -> Result<()> {
+        let folder = setup.folder;
         if folder.checkpoints()?.last() == Some(&folder.prefix(step)) {
             return Ok(());
         }
-        folder.list_checkpoints(&self.history(folder)?.listing(step))
+        folder.list_checkpoints(&self.history(setup)?.listing(step))
     }
 }

@@ -1,12 +1,13 @@
 //! All that comes before the first step: the folder, the data, and a new, warm or restored model.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use estimo_cluster::{Layout, Role, Tables};
 use estimo_data::{Input, Schema, Table};
-use estimo_error::{Error, ErrorKind, Result};
+use estimo_error::{Error, ErrorKind, Result, resolved};
 use estimo_formats::bundle::Bundle;
 use estimo_kernels::Isa;
 use estimo_model::encode::Sieve;
@@ -245,6 +246,12 @@ impl<'a> Start<'a> {
             split.held.index.rows(),
             all.index.rows()
         ));
+        if split.holdout.is_doubtful() {
+            context.warn(
+                "the model was trained before these rows were chosen, perhaps on some of them; for sound metrics, give \
+                 --eval-files, or train a new model",
+            );
+        }
         self.holdout = split.holdout;
         Ok((split.train, Some(split.held)))
     }
@@ -257,13 +264,13 @@ impl<'a> Start<'a> {
             return holdout::repeat(self.reading, all, &request, brief.holdout);
         }
         let own = self.folder.load_newest(&context.silenced(), |bundle| State::read(&bundle))?;
-        let warm = self
-            .warm
+        let warm =
+            self.warm.as_ref().map(|path| WarmSource::find(context, path)?.state(context)).transpose()?;
+        let past = own
             .as_ref()
-            .map(|path| WarmSource::find(context, path)?.state(context))
-            .transpose()?
-            .flatten();
-        let past = own.as_ref().map(Past::Own).or(warm.as_ref().map(Past::Warm)).unwrap_or(Past::None);
+            .map(Past::Own)
+            .or(warm.as_ref().map(|state| Past::Warm(state.as_ref())))
+            .unwrap_or(Past::None);
         holdout::split(self.reading, all, &holdout::Request { past, ..request })
     }
 
@@ -341,6 +348,20 @@ impl<'a> Start<'a> {
         tables.iter().filter(|_| state.is_none()).try_for_each(|tables| tables.initialize()).map(|()| state)
     }
 
+    fn metrics_on(&self, train: &Data, eval: Option<&Data>) -> MetricsOn {
+        let Some(eval) = eval else { return MetricsOn::TrainingRows };
+        if self.holdout.is_doubtful() {
+            return MetricsOn::DoubtfulHoldout;
+        }
+        if !matches!(self.holdout, Holdout::Nothing) {
+            return MetricsOn::Holdout;
+        }
+        let trained: HashSet<PathBuf> = train.files.iter().map(|file| resolved(file)).collect();
+        let shares_rows = eval.index.fingerprint() == train.index.fingerprint()
+            || eval.files.iter().any(|file| trained.contains(&resolved(file)));
+        if shares_rows { MetricsOn::TrainingRows } else { MetricsOn::EvalFiles }
+    }
+
     /// Trains a restored model from its state, or else a new one.
     pub fn run(
         mut self,
@@ -355,14 +376,7 @@ impl<'a> Start<'a> {
         }
         let (mut state, mut limits) =
             (state.unwrap_or_else(|| State::new(&train.index)), settings.train.clone());
-        let metrics_on = match &eval {
-            Some(eval) if eval.index.fingerprint() != train.index.fingerprint() => match &self.holdout {
-                Holdout::Nothing => MetricsOn::EvalFiles,
-                holdout if holdout.is_doubtful() => MetricsOn::TrainingRows,
-                _ => MetricsOn::Holdout,
-            },
-            _ => MetricsOn::TrainingRows,
-        };
+        let metrics_on = self.metrics_on(&train, eval.as_ref());
         state.begin_run(&train.index, &eval.as_ref().unwrap_or(&train).index, self.holdout);
         if self.trainer.goes_further {
             if limits.epochs.is_some() && !state.position.starts_epoch() {

@@ -35,6 +35,9 @@ pub struct State {
     pub best: Option<Best>,
     #[serde(default)]
     pub top: Option<Top>,
+    /// The step that was the top on other evaluation rows, and has yet to be scored on this run's.
+    #[serde(skip)]
+    pub former_top: Option<u64>,
     /// Of the epoch under way, which ends in its own order if the spec changes.
     pub shuffle: Option<Shuffle>,
     /// Whether the evaluation that this step calls for is still to be done.
@@ -84,6 +87,7 @@ impl State {
             position: Position::default(),
             best: None,
             top: None,
+            former_top: None,
             shuffle: None,
             evaluation_due: false,
             milestones: Vec::new(),
@@ -111,7 +115,7 @@ impl State {
         let eval_data = fingerprint(eval);
         if self.eval_data.as_ref().is_some_and(|own| *own != eval_data) {
             self.best = None;
-            self.top = None;
+            self.former_top = self.top.take().map(|top| top.step);
         }
         self.fields = Some(fields_fingerprint(train));
         self.eval_data = Some(eval_data);

@@ -12,7 +12,6 @@ use super::lots::{Basis, Lots, field_key, hash_rows};
 use super::{Holdout, Mask, Request, Split, set};
 use crate::rows::Faults;
 use crate::train::data::{Data, Reading};
-use crate::train::state::fingerprint;
 
 /// A class with more training rows has held-out ones by chance alone, so its lots need not be remembered.
 const REMEMBERED_IN_CLASS: usize = 500;
@@ -23,9 +22,7 @@ const REMEMBERED_IN_ALL: usize = 20_000;
 pub struct Ledger {
     pub share: f64,
     pub seed: u64,
-    /// The fingerprint of the rows that were last split.
-    pub rows: String,
-    /// Whether the model came with weights that may have been trained on the held ones among those rows.
+    /// Whether the model had been trained before this ledger began, on rows that are not known.
     pub is_doubtful: bool,
     /// The fields that the lots are drawn from.
     fields: BTreeSet<String>,
@@ -44,13 +41,16 @@ impl Ledger {
         Self {
             share: request.settings.share,
             seed: request.settings.seed,
-            rows: String::new(),
             is_doubtful: false,
             fields: all.iter().take(count).map(field_key).collect(),
             also_held: BTreeSet::new(),
             also_trained: BTreeSet::new(),
             trained: BTreeMap::new(),
         }
+    }
+
+    pub fn doubted(self) -> Self {
+        Self { is_doubtful: true, ..self }
     }
 
     /// Whether these settings hold out no row that this ledger's have let train.
@@ -219,7 +219,7 @@ pub fn split(reading: Reading, all: &Data, request: &Request, ledger: Ledger) ->
 
     let chunks = all.index.chunks();
     let mut draw = Draw {
-        ledger: Ledger { share: request.settings.share, rows: fingerprint(&all.index), ..ledger },
+        ledger: Ledger { share: request.settings.share, ..ledger },
         train: vec![Mask::default(); chunks],
         held: vec![Mask::default(); chunks],
         classes: BTreeMap::new(),

@@ -37,6 +37,11 @@ pub struct Basis {
 
 /// The same for `True` and `1`, or for `NA` and a null. Rows are held out before their fields' types are known.
 fn hash_word(word: &[u8]) -> u64 {
+    if let Some(comma) = memchr::memchr(b',', word)
+        .filter(|_| word.len() < 40 && word.iter().all(|byte| b"-,0123456789".contains(byte)))
+    {
+        return hash_word(&[&word[..comma], b".", &word[comma + 1..]].concat());
+    }
     // Most ids are too long for a mark or a boolean, and have no point, sign or dash.
     if word.is_empty() || word.len() > 5 && word.iter().fold(true, |all, &byte| all & (byte >= b'0')) {
         return fingerprint(word);
@@ -44,6 +49,21 @@ fn hash_word(word: &[u8]) -> u64 {
     let mut number = String::new();
     let mut date = String::new();
     fingerprint(WordType::Date.apply(WordType::Number.apply(word, &mut number), &mut date))
+}
+
+/// Some formats keep only 32 bits, so those count, unless they would drop whole digits of a number such as a Unix time.
+fn hash_number(number: f64) -> u64 {
+    if number.is_nan() {
+        return u64::MAX;
+    }
+    let narrow = number as f32;
+    let is_exact = || f64::from(narrow) == number || narrow.to_string().parse() == Ok(number);
+    // Adding zero joins the two zeros.
+    if narrow.abs() < (1 << f32::MANTISSA_DIGITS) as f32 || is_exact() {
+        (narrow + 0.0).to_bits().into()
+    } else {
+        number.to_bits()
+    }
 }
 
 /// A hash of each row's parsed values, so that it does not depend on how a file spells them.
@@ -54,9 +74,7 @@ pub fn hash_rows(batch: &Batch, fields: &[Basis]) -> Vec<u64> {
         let value = |at: usize| match &column.values {
             Values::Text(spans) => hash_word(trimmed(spans[at].of(&batch.text))),
             Values::Integers(integers) => integers[at] as u64,
-            Values::Floats(floats) if floats[at].is_nan() => u64::MAX,
-            // Some formats keep only 32 bits. Adding zero joins the two zeros.
-            Values::Floats(floats) => (floats[at] as f32 + 0.0).to_bits().into(),
+            Values::Floats(floats) => hash_number(floats[at]),
         };
         for (row, hash) in hashes.iter_mut().enumerate() {
             // A sum does not depend on the order of the fields.

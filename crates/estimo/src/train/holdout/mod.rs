@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 use super::data::{Data, Reading};
 use super::state::{State, fingerprint};
-use crate::Context;
 use draw::Ledger;
 
 /// A bit for each row of a chunk.
@@ -48,8 +47,8 @@ pub enum Past<'a> {
     None,
     /// It goes on in its own folder.
     Own(&'a State),
-    /// It starts from another model of estimo's.
-    Warm(&'a State),
+    /// It starts from another model, which has a state if it is a checkpoint of estimo's.
+    Warm(Option<&'a State>),
 }
 
 pub struct Request<'a> {
@@ -107,39 +106,37 @@ fn trained_on_held_rows(cause: String) -> Error {
 }
 
 /// The ledger to go on with.
-fn inherit(context: &Context, all: &Data, request: &Request) -> Result<Ledger> {
-    let mut fresh = Ledger::new(request);
-    let (Past::Own(state) | Past::Warm(state)) = request.past else { return Ok(fresh) };
-    let is_own = matches!(request.past, Past::Own(_));
-    let rows = fingerprint(&all.index);
-    let has_same_rows = match &state.holdout {
-        Holdout::ByValues(ledger) if ledger.covers(request) => {
-            let mut ledger = ledger.clone();
-            ledger.is_doubtful &= ledger.rows == rows;
-            return Ok(ledger);
-        }
-        Holdout::ByValues(ledger) if is_own && !ledger.has_room_for(request.settings) => {
-            let cause =
-                format!("the model had an `eval.holdout` of {} with the seed {}", ledger.share, ledger.seed);
-            return Err(trained_on_held_rows(cause));
-        }
-        Holdout::ByValues(ledger) => ledger.rows == rows,
-        Holdout::Nothing | Holdout::ByPosition => state.data == rows,
+fn inherit(all: &Data, request: &Request) -> Result<Ledger> {
+    let fresh = Ledger::new(request);
+    let state = match request.past {
+        Past::None => return Ok(fresh),
+        Past::Own(state) => Some(state),
+        Past::Warm(state) => state,
     };
-    if is_own && (has_same_rows || matches!(state.holdout, Holdout::Nothing)) {
-        return Err(trained_on_held_rows("the model's last run did not hold these rows out".to_owned()));
+    if let Some(Holdout::ByValues(ledger)) = state.map(|state| &state.holdout)
+        && ledger.covers(request)
+    {
+        return Ok(ledger.clone());
     }
-    if is_own {
-        context.warn(
-            "this model's earlier runs held rows out by their position, so it has trained on most of today's held-out \
-             rows that were in the earlier files too; a new --job-dir or --eval-files gives sound metrics",
-        );
-    } else if has_same_rows {
-        context
-            .warn("the model that this one starts from has trained on the held-out rows; give --eval-files");
+    if let Past::Own(state) = request.past {
+        match &state.holdout {
+            Holdout::ByValues(ledger) if !ledger.has_room_for(request.settings) => {
+                let cause = format!(
+                    "the model had an `eval.holdout` of {} with the seed {}",
+                    ledger.share, ledger.seed
+                );
+                return Err(trained_on_held_rows(cause));
+            }
+            Holdout::ByValues(_) => {}
+            Holdout::ByPosition if state.data != fingerprint(&all.index) => {}
+            Holdout::ByPosition | Holdout::Nothing => {
+                return Err(trained_on_held_rows(
+                    "the model's last run did not hold these rows out".to_owned(),
+                ));
+            }
+        }
     }
-    fresh.is_doubtful = is_own || has_same_rows;
-    Ok(fresh)
+    Ok(fresh.doubted())
 }
 
 /// Parts `all` into the rows to train on and those to hold out.
@@ -152,7 +149,7 @@ pub fn split(reading: Reading, all: &Data, request: &Request) -> Result<Split> {
             Error::data("there is only one row, so none can be held out").with_hint("remove `eval.holdout`")
         );
     }
-    if let Past::Own(state) | Past::Warm(state) = request.past
+    if let Past::Own(state) | Past::Warm(Some(state)) = request.past
         && let Holdout::ByPosition = state.holdout
     {
         let split = by_position(all, request.settings);
@@ -160,7 +157,7 @@ pub fn split(reading: Reading, all: &Data, request: &Request) -> Result<Split> {
             return Ok(split);
         }
     }
-    draw::split(reading, all, request, inherit(reading.context, all, request)?)
+    draw::split(reading, all, request, inherit(all, request)?)
 }
 
 /// The split that a cluster's chief has made of the same rows.
