@@ -11,7 +11,7 @@ const LARGEST_SEARCHED: u64 = 64 << 10;
 const NEVER_SEARCHED: [&str; 3] = ["py", "md", "rst"];
 
 static FOLDERS: LazyLock<regex::Regex> =
-    LazyLock::new(|| crate::pattern(r"^\.?secrets$|^\.(ssh|aws|azure|gnupg|kube|docker|gsutil|kaggle)$"));
+    LazyLock::new(|| crate::pattern(r"^\.?secrets$|^\.(ssh|aws|azure|gnupg|kube|docker|gsutil|kaggle|git)$"));
 static FILES: LazyLock<regex::Regex> = LazyLock::new(|| {
     crate::pattern(
         r"(?xi) ^(
@@ -20,6 +20,7 @@ static FILES: LazyLock<regex::Regex> = LazyLock::new(|| {
           | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | .*\.(key|p12|pfx|jks|keystore|ppk|keytab|tfstate|tfstate\.backup)
           | (.*[._-])?(credentials|secrets?)(\.(json|ya?ml|toml|ini|cfg))?
           | (.*[._-])?(service[_-]?account|client_secret).*\.json | (.*[._-])?key\.json
+          | (.*[._-])?(accesskeys|rootkey)(\ \(\d+\))?\.csv
           | token(\.json|\.pickle)? | kaggle\.json | kubeconfig
         )$",
     )
@@ -31,7 +32,8 @@ static CONTENTS: LazyLock<regex::Regex> = LazyLock::new(|| {
         r#"(?x) -----BEGIN\ [A-Z\ ]*PRIVATE\ KEY
           | "type"\s*:\s*"(service_account|authorized_user|impersonated_service_account)"
           | "refresh_token"\s*:\s*"[^"]
-          | (?i:secret_?access_?key)["']?\s*[=:]\s*["']?[\w/+]{20}"#,
+          | (?i:secret_?access_?key)["']?\s*[=:]\s*["']?[\w/+]{20}
+          | (?i:\A.*,\ ?secret\ access\ key\b) | AWSSecretKey="#,
     )
 });
 
@@ -52,7 +54,8 @@ pub fn is_secret(path: &Path) -> Result<bool> {
         return Ok(false);
     }
     let bytes = std::fs::read(path).map_err(unreadable)?;
-    let text = String::from_utf8_lossy(&bytes);
+    // PowerShell saves a redirected key as UTF-16, with a mark that this follows.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     // Certificates are public, and a trainer may need one to reach its data.
     Ok(CONTENTS.is_match(&text) || name.ends_with(".pem") && !text.contains("BEGIN CERTIFICATE"))
 }

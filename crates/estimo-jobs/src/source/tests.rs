@@ -51,13 +51,19 @@ fn secrets_stay_behind_with_no_git_unless_they_are_asked_for_by_name() {
         ("my-project-1a2b.json", r#"{"type": "service_account"}"#),
         ("state/platform.sqlite", ""),
         ("state/token", ""),
+        (".git/config", ""),
         ("trainer/.aws/config", ""),
+        ("trainer/ci_accessKeys.csv", ""),
+        ("trainer/user.csv", "\u{feff}User name,Access key ID,Secret access key\r\nci,A,B"),
         ("trainer/credentials.json", ""),
         ("trainer/credentials.py", &key),
         ("trainer/needed.p12", ""),
         ("trainer/vocabulary.json", r#"{"refresh_token": 7, "type": 8}"#),
     ]);
     std::os::unix::fs::symlink(".aws/config", project.path().join("trainer/settings")).unwrap();
+    std::os::unix::fs::symlink("../.git/config", project.path().join("trainer/remotes")).unwrap();
+    let wide = "\u{feff}{\"type\": \"service_account\"}".encode_utf16().flat_map(u16::to_le_bytes);
+    std::fs::write(project.path().join("trainer/wide.json"), wide.collect::<Vec<u8>>()).unwrap();
     assert_eq!(
         staged(project.path()),
         ["deploy/.env.example", "trainer/credentials.py", "trainer/needed.p12", "trainer/vocabulary.json"]
