@@ -42,6 +42,7 @@ fn every_route_keeps_its_conditions() {
         (format!("{UPLOAD}media&name=kept&"), "new"),
         (format!("{UPLOAD}resumable&name=kept&"), ""),
         (copy.clone(), ""),
+        (copy.replace("rewriteTo", "copyTo"), ""),
         (compose.clone(), &*sources),
         (format!("DELETE {OBJECTS}/kept?"), ""),
     ];
@@ -120,7 +121,13 @@ fn an_upload_with_a_wrong_checksum_or_a_protection_is_refused() {
     );
     let bucket = json!({"name": "c", "retentionPolicy": {"retentionPeriod": "60"}}).to_string();
     platform.refuses("POST /storage/v1/b", &bucket, 400, &["retentionPolicy"]);
-    assert_eq!(send_with(&platform, &media, "x-goog-encryption-key: a2V5\r\n", "new"), 400);
+    for header in [
+        "x-goog-encryption-key: a2V5",
+        "x-goog-if-generation-match: 0",
+        "content-md5: kAFQmDzST7DWlj99KOF/cg==",
+    ] {
+        assert_eq!(send_with(&platform, &media, &format!("{header}\r\n"), "new"), 400, "{header}");
+    }
     assert_eq!(world.read("state/buckets/b/kept"), "old");
 
     assert_eq!(send_with(&platform, &media, crc, "123456789"), 200);

@@ -222,6 +222,7 @@ pub fn routes(platform: Arc<Platform>) -> Router {
             "/storage/v1/b/{bucket}/o/{name}/rewriteTo/b/{new_bucket}/o/{new_name}",
             route(objects::rewrite),
         )
+        .route("/storage/v1/b/{bucket}/o/{name}/copyTo/b/{new_bucket}/o/{new_name}", route(objects::copy))
         .route("/storage/v1/b/{bucket}/o/{name}/compose", route(uploads::compose))
         .route("/download/storage/v1/b/{bucket}/o/{name}", route(objects::one))
         .route("/upload/storage/v1/b/{bucket}/o", route(uploads::upload))

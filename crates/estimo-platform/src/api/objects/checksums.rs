@@ -46,8 +46,12 @@ impl Checksums {
         Self { md5: text("md5Hash"), crc32c: text("crc32c") }
     }
 
-    /// Adds those of `X-Goog-Hash`.
+    /// Adds those of `X-Goog-Hash`, and `Content-MD5` where the request's body is the object and no more.
     pub fn or_in_headers(mut self, call: &Call) -> Self {
+        let of_body = call.header("content-md5");
+        if call.value("uploadType") == "media" && !of_body.is_empty() {
+            self.md5 = self.md5.or(Some(of_body.to_owned()));
+        }
         let headers = call.headers.get_all("x-goog-hash").iter().filter_map(|value| value.to_str().ok());
         for item in headers.flat_map(|header| header.split(',')) {
             match item.trim().split_once('=') {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::http::Method;
 use axum::response::Response;
 use estimo_serve::fault::{Fault, Outcome};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::conditions::{number, number_in};
 use super::{Checksums, Conditions, Object, Target, refuse_unsupported, writing};
@@ -29,7 +29,8 @@ fn target(call: &Call, bucket: &str, name: &str) -> Outcome<Target> {
     })
 }
 
-pub fn rewrite(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
+/// Returns the new object's description.
+fn copied(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Value> {
     if call.method != Method::POST {
         return Err(call.wrong_method());
     }
@@ -40,7 +41,15 @@ pub fn rewrite(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
     Conditions::of_source(call)?.check(Some(&source.revision()))?;
     let target = target(call, "new_bucket", "new_name")?;
     target.check(platform)?;
-    let object = target.store(platform, source.file, unreadable)?.describe(call)?;
+    target.store(platform, source.file, unreadable)?.describe(call)
+}
+
+pub fn copy(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
+    reply(&copied(platform, call)?)
+}
+
+pub fn rewrite(platform: &Arc<Platform>, call: &mut Call) -> Outcome<Response> {
+    let object = copied(platform, call)?;
     reply(
         &json!({"done": true, "totalBytesRewritten": object["size"], "objectSize": object["size"], "resource": object}),
     )

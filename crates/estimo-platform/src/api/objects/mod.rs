@@ -20,7 +20,7 @@ pub use buckets::{bucket, buckets};
 pub use checksums::Checksums;
 pub use conditions::Conditions;
 use conditions::Revision;
-pub use copies::{compose, rewrite};
+pub use copies::{compose, copy, rewrite};
 use estimo::Error;
 use estimo_error::{is_url, quoted};
 use estimo_serve::fault::{Fault, Outcome};

@@ -39,8 +39,11 @@ const FIELDS: [&str; 15] = [
     "versioning",
 ];
 
-const HEADERS: [&str; 4] =
-    ["content-encoding", "x-goog-copy-source-encryption-", "x-goog-encryption-", "x-goog-if-"];
+const SETTING_HEADERS: [&str; 3] =
+    ["content-encoding", "x-goog-copy-source-encryption-", "x-goog-encryption-"];
+
+/// The XML API's conditions, where 0 is not "off" but "only if there is none".
+const CONDITION_HEADERS: &str = "x-goog-if-";
 
 /// Clients also send a setting to say that it is off.
 fn is_on(text: &str) -> bool {
@@ -61,8 +64,10 @@ pub fn refuse_unsupported(call: &Call, description: &Value) -> Outcome<()> {
     let parameter = PARAMETERS.into_iter().find(|name| is_on(call.value(name)));
     let field = FIELDS.into_iter().find(|name| is_set(&description[name]));
     let mut headers = call.headers.keys().map(|name| name.as_str());
-    let header =
-        headers.find(|name| HEADERS.iter().any(|start| name.starts_with(start)) && is_on(call.header(name)));
+    let header = headers.find(|name| {
+        let is_setting = SETTING_HEADERS.iter().any(|start| name.starts_with(start));
+        name.starts_with(CONDITION_HEADERS) || is_setting && is_on(call.header(name))
+    });
     match parameter.or(field).or(header) {
         Some(name) => {
             Err(Fault::bad(format!("the platform's buckets are plain folders, and cannot honour `{name}`")))
