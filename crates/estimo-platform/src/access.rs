@@ -66,9 +66,7 @@ pub fn protect_state(folder: &Path) -> Result<()> {
     }
     // SQLite gives a new journal the mode of its database.
     append_privately(&folder.join(store::FILE), b"")?;
-    for ending in ["", "-wal", "-shm"] {
-        make_private(&folder.join(format!("{}{ending}", store::FILE)))?;
-    }
+    make_private(&folder.join(store::FILE))?;
     make_private(&folder.join(TOKEN_FILE))
 }
 

@@ -25,6 +25,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use estimo::{Error, Result, Stop};
+use estimo_error::listed;
 use estimo_jobs::JobFolder;
 use estimo_jobs::ray::Resources;
 use estimo_serve::embedded::Predictions;
@@ -114,6 +115,23 @@ impl Platform {
     fn job_folder(&self, name: &str) -> JobFolder {
         JobFolder(self.folder.join("jobs").join(name))
     }
+
+    fn warn_of_unknown_jobs(&self) -> Result<()> {
+        let JobFolder(jobs) = self.job_folder("");
+        let known = self.store().job_folders()?;
+        let mut unknown = self.storage.list(&jobs)?;
+        unknown.retain(|folder| !known.contains(folder));
+        if !unknown.is_empty() {
+            (self.log)(&format!(
+                "warning: {} knows no job for {} in {}, so they are kept and not listed. If it is empty or old, \
+                 stop the platform and restore it",
+                store::FILE,
+                listed(&unknown),
+                jobs.display()
+            ));
+        }
+        Ok(())
+    }
 }
 
 /// Serves until `stop` is requested. Jobs go on without it.
@@ -167,6 +185,7 @@ pub fn run(options: &Options, host: Host, stop: &Stop) -> Result<()> {
     });
     platform.look_at_nodes()?;
     platform.find_versions()?;
+    platform.warn_of_unknown_jobs()?;
     // No request may see a job as running that died while the platform was away.
     let mut queue = queue::Queue::new(Arc::clone(&platform));
     queue.advance(&platform.store())?;
@@ -189,12 +208,12 @@ pub fn run(options: &Options, host: Host, stop: &Stop) -> Result<()> {
         served.map_err(failed)
     })?;
     runtime.shutdown_timeout(Duration::from_secs(1));
-    let store = platform.store();
-    match store.count_unfinished()? {
+    let unfinished = platform.store().count_unfinished()?;
+    match unfinished {
         0 => {}
         count => log(&format!(
             "{count} jobs have not ended. Those that run go on, and the next start finds them all again"
         )),
     }
-    store.checkpoint()
+    Ok(())
 }

@@ -20,7 +20,7 @@ fn the_state_is_private_in_a_folder_that_is_not() {
         let platform = Server::platform(&world);
         let mode =
             |name: &str| world.path("state").join(name).metadata().unwrap().permissions().mode() & 0o777;
-        assert_eq!(["token", "platform.sqlite", "platform.sqlite-wal"].map(mode), [0o600; 3]);
+        assert_eq!(["token", "platform.sqlite"].map(mode), [0o600; 2]);
         assert_eq!(["jobs", "versions", "buckets", ""].map(mode), [0o700, 0o700, 0o700, 0o755]);
         let kept = world.read("state/token");
         assert!(kept.starts_with(token) && !platform.log().contains(&kept));

@@ -29,15 +29,21 @@ fn an_empty_or_older_database_deletes_nothing() {
     world.run("versions create v1 --model m --origin one").done();
     let older = stop(&world, platform);
     let platform = Server::platform(&world);
+    assert!(!platform.log().contains("warning"), "{}", platform.log());
+    submit(&world, "two", "--stream-logs", "").done();
     world.run("versions create v2 --model m --origin one").done();
-    let newest = stop(&world, platform);
+    // The one file is whole after a kill, too.
+    drop(platform);
+    let newest = std::fs::read(world.path(DATABASE)).unwrap();
 
     let files = || ["state/versions", "state/jobs"].map(|folder| world.snapshot(folder));
     let before = files();
     for database in [Vec::new(), older] {
         world.write(DATABASE, database);
         let platform = Server::platform(&world);
-        assert!(platform.log().contains("kept and not served"), "{}", platform.log());
+        for warning in ["kept and not served", "kept and not listed"] {
+            assert!(platform.log().contains(warning), "{}", platform.log());
+        }
         stop(&world, platform);
         assert!(files() == before);
     }

@@ -1,5 +1,7 @@
 //! The table of jobs, which is also the queue.
 
+use std::collections::HashSet;
+
 use estimo::Result;
 use estimo_error::quoted;
 use estimo_jobs::State;
@@ -158,7 +160,12 @@ impl Store {
         self.select(&query, values, JobRow::read)
     }
 
-    /// Of all projects, as are the next three.
+    /// Of all projects, as are the next four. A damaged row names none.
+    pub fn job_folders(&self) -> Result<HashSet<String>> {
+        let rows = self.select("SELECT * FROM jobs", [], JobRow::read)?;
+        Ok(rows.into_iter().filter_map(|row| Some(row.job.ok()?.placement.folder)).collect())
+    }
+
     pub fn count_unfinished(&self) -> Result<u32> {
         self.0
             .query_row("SELECT count(*) FROM jobs WHERE NOT has_ended", [], |row| row.get(0))

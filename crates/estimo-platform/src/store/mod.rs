@@ -78,8 +78,10 @@ impl Store {
                 format!("its schema has version {version}, which needs a newer estimo"),
             ));
         };
+        // With a write-ahead log, a copy of the one file would lack what a killed platform last wrote, and a restored
+        // one would have that log applied to it.
         connection
-            .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            .execute_batch("PRAGMA journal_mode = DELETE; PRAGMA synchronous = FULL;")
             .map_err(unusable)?;
         for (steps, version) in missing.iter().zip(version + 1..) {
             connection
@@ -95,11 +97,6 @@ impl Store {
         let result = change()?;
         transaction.commit().map_err(failed)?;
         Ok(result)
-    }
-
-    /// Moves the journal into the main file, so that a copy of that file alone is a whole backup.
-    pub fn checkpoint(&self) -> Result<()> {
-        self.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE);").map_err(failed)
     }
 
     fn select<T>(
