@@ -1,6 +1,6 @@
 //! Looking for new versions, and swapping them in.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +36,8 @@ pub struct Watcher {
     source: Models,
     configs: Vec<ModelConfig>,
     seen: HashMap<String, HashMap<PathBuf, Seen>>,
+    /// By model, the versions that its config names and its folder lacks.
+    absent: HashMap<String, BTreeSet<u64>>,
     context: Context,
     storage: Storage,
     routine: Option<Arc<Launcher>>,
@@ -55,6 +57,7 @@ impl Watcher {
             source,
             configs: Vec::new(),
             seen: HashMap::new(),
+            absent: HashMap::new(),
             context,
             storage: Storage::default(),
             routine: routine.map(Arc::new),
@@ -87,6 +90,7 @@ impl Watcher {
         for old in self.configs.iter().filter(|old| configs.iter().all(|new| new.name != old.name)) {
             (self.log)(&format!("no longer serving {}", quoted(&old.name)));
             self.seen.remove(&old.name);
+            self.absent.remove(&old.name);
             self.server.catalog.replace(&old.name, None);
         }
         self.configs = configs;
@@ -143,16 +147,33 @@ impl Watcher {
         ));
     }
 
-    fn refresh(
-        &mut self,
-        ModelConfig { name, path, policy, labels }: &ModelConfig,
-        is_start: bool,
-    ) -> Result<()> {
+    fn report_absent(&mut self, config: &ModelConfig, found: &[(u64, PathBuf)]) {
+        let mut absent: BTreeSet<u64> = config.labels.values().copied().collect();
+        if let Policy::Specific(numbers) = &config.policy {
+            absent.extend(numbers);
+        }
+        for (number, _) in found {
+            absent.remove(number);
+        }
+        let reported = self.absent.entry(config.name.clone()).or_default();
+        for number in absent.difference(reported) {
+            (self.log)(&format!(
+                "warning: the config names version {number} of {}, which is not in {}",
+                quoted(&config.name),
+                config.path.display()
+            ));
+        }
+        *reported = absent;
+    }
+
+    fn refresh(&mut self, config: &ModelConfig, is_start: bool) -> Result<()> {
+        let ModelConfig { name, path, policy, labels } = config;
         let found = versions(&self.context, path, self.routine.is_some())?;
+        self.report_absent(config, &found);
         let (mut before, mut after) = (self.seen.remove(name).unwrap_or_default(), HashMap::new());
         let mut model = Model { name: name.clone(), labels: labels.clone(), ..Model::default() };
         let mut failures = Vec::new();
-        let labelled: HashSet<u64> = labels.values().copied().collect();
+        let labelled: BTreeSet<u64> = labels.values().copied().collect();
         for version @ (number, folder) in found.iter().rev() {
             let is_wanted = match policy {
                 Policy::Latest(count) => model.versions.len() < *count,

@@ -143,4 +143,7 @@ fn a_label_does_not_change_the_default_version() {
     config(9, 2);
     wait_until("the label moved", || ask(&server, "a/labels/canary") == answers[1]);
     assert_eq!(ask(&server, "a"), answers[0]);
+    config(9, 8);
+    wait_until("the label's version was missed", || server.log().contains("names version 8 of `a`"));
+    assert_eq!(server.log().matches("names version 9 of `a`").count(), 1);
 }
