@@ -52,6 +52,27 @@ fn early_stopping_delivers_the_best_step_with_any_exporters() {
 }
 
 #[test]
+fn the_newest_export_is_the_delivered_one_although_another_exporter_prefers_a_later_step() {
+    // One step brings the accuracy to its highest, while the loss keeps falling.
+    let spec = "input: {eval_files: test.csv}
+label: y
+columns: {x: numeric}
+model: {type: linear_classifier, feature_columns: x, optimizer: {type: sgd, learning_rate: 0.01}}
+train: {epochs: 50, early_stopping: {metric: accuracy, patience: 3}}
+eval: {every_steps: 1, exporters: [{type: best, metric: accuracy}, {type: best, name: lowest_loss}]}";
+    let rows = "x,y\n0,1\n0,1\n0,1\n0,0\n";
+    let world =
+        World::new(&[("spec.yaml", spec), ("train.csv", rows), ("test.csv", &format!("{rows}0,1\n"))]);
+    let report = world.train("job", "").json();
+    let step = |model: &str| world.run(&format!("inspect {model} --json")).json()["global_step"].clone();
+    assert_eq!(
+        [report["global_step"].clone(), step("job/export"), step("job/export/lowest_loss")],
+        [1, 1, 4]
+    );
+    assert_eq!(world.train("job", "").json()["export_dir"], report["export_dir"]);
+}
+
+#[test]
 fn the_best_step_is_delivered_also_when_the_epochs_end_first_or_its_gain_is_small() {
     let world = halving();
     assert_delivers(&world, "short", &world.train("short", &format!("{STOPS} --epochs 3")).json(), 2, 0.75);

@@ -38,7 +38,7 @@ impl Report {
     /// The step and the value, or why there is none.
     pub fn score(&self, metric: &str) -> Result<(i64, f64), String> {
         if self.metrics_on.as_deref() == Some("training_rows") {
-            return Err("it has no rows to validate on. Give it `input.eval_files` or `eval.holdout`".into());
+            return Err("it is evaluated on rows that it trains on. Give it `input.eval_files` that are not among its training files, or else `eval.holdout`".into());
         }
         match self.metrics.get(metric) {
             Some(&Some(value)) => Ok((self.global_step, value)),

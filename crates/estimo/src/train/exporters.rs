@@ -75,6 +75,10 @@ impl Newest {
         Ok(Some(Self { folder, step, is_current: own.is_some(), best: record.best }))
     }
 
+    fn number(&self) -> u64 {
+        self.folder.file_name().and_then(|name| name.to_str()?.parse().ok()).unwrap_or_default()
+    }
+
     fn is_of(&self, step: u64) -> bool {
         self.step == Some(step) && self.is_current
     }
@@ -125,9 +129,10 @@ impl Exporters {
                 setup.check_tables()?;
                 Ok(contents)
             })?;
-        self.last_number = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
         setup.context.report(Progress::Exported(&folder));
-        Ok(Newest { folder, step: Some(step), is_current: true, best })
+        let newest = Newest { folder, step: Some(step), is_current: true, best };
+        self.last_number = Some(newest.number());
+        Ok(newest)
     }
 
     /// Runs the exporters that are due. At the end of a run, it returns an export of the evaluated model.
@@ -173,15 +178,18 @@ impl Exporters {
         if is_final { self.export_of(setup, model, step) } else { Ok(None) }
     }
 
-    /// An export of the model in hand. It is written if the only ones are `best` exports of other models.
+    /// An export of the model in hand. One is written if the newest is a `best` export of another model, since the
+    /// job's folder of exports stands for its newest.
     fn export_of(&mut self, setup: &Setup, model: &impl Trainee, step: u64) -> Result<Option<PathBuf>> {
-        if let Some(newest) = self.newest.iter().flatten().find(|newest| newest.is_of(step)) {
+        let own = || self.newest.iter().flatten();
+        let highest_other = own().filter(|newest| !newest.is_of(step)).map(Newest::number).max();
+        let is_delivered = |export: &Newest| export.is_of(step) && Some(export.number()) > highest_other;
+        if let Some(newest) = own().find(|newest| is_delivered(newest)) {
             return Ok(Some(newest.folder.clone()));
         }
         let Some(exporter) = setup.judging.exporters.first() else { return Ok(None) };
         let base = base(setup, SPARE_BASE);
-        let spare = match Newest::find(setup, model, exporter, &base, step)?.filter(|spare| spare.is_of(step))
-        {
+        let spare = match Newest::find(setup, model, exporter, &base, step)?.filter(is_delivered) {
             Some(spare) => spare,
             None => self.write(setup, model, exporter, &base, step, None)?,
         };
