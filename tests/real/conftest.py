@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import os
 import re
 import subprocess
@@ -75,7 +76,7 @@ def assert_alike(ours, theirs, what):
         for our, their in zip(ours, theirs, strict=True):
             assert_alike(our, their, what)
     elif theirs != theirs:
-        assert ours is None, what
+        assert math.isnan(ours), what
     else:
         assert ours == (pytest.approx(theirs, rel=1e-5, abs=1e-5) if isinstance(theirs, float) else theirs), what
 

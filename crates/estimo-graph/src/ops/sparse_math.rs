@@ -1,7 +1,7 @@
 //! Arithmetic on sparse tensors.
 
 use estimo_error::Result;
-use itertools::Itertools;
+use itertools::{EitherOrBoth, Itertools};
 
 use super::ragged::Splits;
 use super::segments::{Combiner, indices, scatter, scatter_nd};
@@ -25,15 +25,45 @@ fn grouped(keys: &[Vec<i64>], values: &Tensor, combiner: Combiner) -> Result<(Ve
 fn add(a: &Args) -> Result<[Tensor; 3]> {
     let (first, second) = (Sparse::new(&a[0], &a[1], &a[2])?, Sparse::new(&a[3], &a[4], &a[5])?);
     ensure!(first.shape == second.shape, "the sparse shapes {:?} and {:?} differ", first.shape, second.shape);
-    let keys = first.entries().chain(second.entries()).map(<[i64]>::to_vec).collect_vec();
-    let (indices, sums) = grouped(&keys, &Tensor::concat(&[&a[1], &a[4]], 0)?, Combiner::named("Sum"))?;
-    let (sizes, least) = (sums.cast(DataType::Double)?, *a[6].cast(DataType::Double)?.only::<f64>()?);
-    // Only a sum of two values can be too small to keep.
-    let counts = grouped(&keys, &Tensor::vector(vec![1i64; keys.len()]), Combiner::named("Sum"))?.1;
-    let stays = |(sum, &count): (&f64, &i64)| count == 1 || sum.abs() >= least;
-    let kept = sizes.values()?.iter().zip(counts.ints()?).positions(stays).collect_vec();
-    let indices = Tensor::new(&[sums.count(), first.rank()], indices);
-    Ok([indices.take_rows(&kept, &[kept.len()])?, sums.take_rows(&kept, &[kept.len()])?, a[2].clone()])
+    let merged = first
+        .entries()
+        .enumerate()
+        .merge_join_by(second.entries().enumerate(), |(_, own), (_, other)| own.cmp(other))
+        .collect_vec();
+    let (lefts, rights): (Vec<usize>, Vec<usize>) = merged
+        .iter()
+        .filter_map(|entry| entry.as_ref().both())
+        .map(|(left, right)| (left.0, right.0))
+        .unzip();
+    let sums =
+        binary::add(&a[1].take_rows(&lefts, &[lefts.len()])?, &a[4].take_rows(&rights, &[rights.len()])?)?;
+    let wide_sums = sums.cast(DataType::Double)?;
+    let least = *a[6].cast(DataType::Double)?.only::<f64>()?;
+
+    // Places among the first's values, the second's and the sums, end to end.
+    let mut places = Vec::new();
+    let mut indices = Vec::new();
+    let mut next_sum = 0;
+    for entry in merged {
+        let (place, index) = match entry {
+            EitherOrBoth::Left(entry) => entry,
+            EitherOrBoth::Right((at, index)) => (a[1].count() + at, index),
+            EitherOrBoth::Both((_, index), _) => {
+                let at = next_sum;
+                next_sum += 1;
+                // Only a sum of two values can be too small to keep.
+                let stays = wide_sums.values::<f64>()?[at].abs() >= least;
+                if !stays {
+                    continue;
+                }
+                (a[1].count() + a[4].count() + at, index)
+            }
+        };
+        places.push(place);
+        indices.extend_from_slice(index);
+    }
+    let values = Tensor::concat(&[&a[1], &a[4], &sums], 0)?.take_rows(&places, &[places.len()])?;
+    Ok([Tensor::new(&[places.len(), first.rank()], indices), values, a[2].clone()])
 }
 
 fn reduce(site: &Site) -> Result<Kernel> {
