@@ -46,7 +46,7 @@ fn cases(isa: Isa, is_wanted: impl Fn(&str) -> bool) -> Vec<Case> {
 }
 
 /// Where zeros of both signs meet, or one is multiplied, the sign that stays depends on the processor's instructions.
-const ANY_ZERO: [&str; 6] = ["Maximum", "Minimum", "SparseSegment", "SparseReduce", "Xdivy", "Xlog"];
+const ANY_ZERO: [&str; 6] = ["Max", "Min", "SparseSegment", "SparseReduce", "Xdivy", "Xlog"];
 
 fn agree(name: &str, ours: &Tensor, theirs: &Tensor) -> bool {
     let tolerance = if theirs.dtype() == DataType::Half { 1e-3 } else { 1e-5 };
