@@ -44,6 +44,16 @@ impl WordType {
         spelled.unwrap_or_else(|| if is_missing_value(word) { b"" } else { word })
     }
 
+    /// Whether [`Self::apply`] leaves nothing of it.
+    #[inline]
+    pub fn is_gap(self, word: &[u8]) -> bool {
+        match self {
+            Self::String => word.is_empty(),
+            Self::Word => word.is_empty() || is_gap_mark(word),
+            Self::Number | Self::Date => is_missing_value(word),
+        }
+    }
+
     pub fn word(self, word: &str) -> String {
         String::from_utf8_lossy(self.apply(word.as_bytes(), &mut String::new())).into_owned()
     }

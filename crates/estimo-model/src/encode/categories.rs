@@ -64,8 +64,9 @@ impl CategoryReader {
     }
 
     /// Whether a cell stands for no word.
+    #[inline]
     pub fn is_missing(&self, cell: &[u8]) -> bool {
-        self.word_type.apply(trimmed(cell), &mut String::new()).is_empty()
+        self.word_type.is_gap(trimmed(cell))
     }
 
     /// Maps each value. With `drops_missing`, a lone empty word or -1 is [`ABSENT`] instead.

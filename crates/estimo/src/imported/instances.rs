@@ -1,6 +1,7 @@
 //! From instances, lines or the rows of a table to the values of a signature's inputs.
 
 use std::borrow::Borrow;
+use std::collections::HashMap;
 
 use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, Spelling, with_plain_numbers};
 use estimo_error::{Error, Result, listed, nearest, quoted};
@@ -136,17 +137,40 @@ impl Reading {
     }
 }
 
+/// An object whose names need no escapes, as nearly all do. Copying them is much of a small model's time.
+type PlainMembers<'a> = HashMap<&'a str, Value, hashbrown::DefaultHashBuilder>;
+
+fn parse_json(line: &[u8]) -> Result<Value> {
+    let invalid = |cause: serde_json::Error| {
+        let cause = cause.to_string().replace(" at line 1 column ", " at column ");
+        Error::data(format!("this is not valid JSON: {cause}"))
+    };
+    serde_json::from_slice(line).or_else(|cause| {
+        let plain = with_plain_numbers(line, "\"NaN\"").ok_or_else(|| invalid(cause))?;
+        serde_json::from_slice(&plain).map_err(invalid)
+    })
+}
+
 #[derive(Clone, Copy)]
 enum Instance<'a> {
     Members(&'a Map<String, Value>),
+    PlainMembers(&'a PlainMembers<'a>),
     Bare(Given<'a>),
     /// A row of a batch, whose columns have these names.
     Cells(&'a Batch, usize, &'a [String]),
 }
 
 impl<'a> Instance<'a> {
+    fn of(value: &'a Value) -> Self {
+        match value {
+            Value::Object(members) if base64_of(value).is_none() => Self::Members(members),
+            _ => Self::Bare(Given::Json(value)),
+        }
+    }
+
     fn get(self, name: &str) -> Option<Given<'a>> {
         match self {
+            Self::PlainMembers(members) => members.get(name).map(Given::Json),
             Self::Members(members) => members.get(name).map(Given::Json),
             Self::Bare(_) => None,
             Self::Cells(batch, row, names) => {
@@ -162,6 +186,7 @@ impl<'a> Instance<'a> {
     fn names(self) -> Vec<&'a str> {
         match self {
             Self::Members(members) => members.keys().map(String::as_str).collect(),
+            Self::PlainMembers(members) => members.keys().copied().sorted_unstable().collect(),
             Self::Bare(_) => Vec::new(),
             Self::Cells(_, _, names) => names.iter().map(String::as_str).collect(),
         }
@@ -233,10 +258,7 @@ impl Rows {
     ) -> Self {
         let mut rows = Self::new(signature, reading.spelling, rejects);
         for instance in instances {
-            let instance = instance.as_ref().map_err(Error::clone).map(|value| match value.borrow() {
-                value @ Value::Object(members) if base64_of(value).is_none() => Instance::Members(members),
-                value => Instance::Bare(Given::Json(value)),
-            });
+            let instance = instance.as_ref().map_err(Error::clone).map(|value| Instance::of(value.borrow()));
             rows.add(signature, reading, instance);
         }
         rows
@@ -273,19 +295,11 @@ impl Rows {
         let (mut lines, mut rejects) = chunk.lines();
         let is_json = lines.first().is_some_and(|line| line.starts_with(b"{\""));
         if reading.lines.is_none() || reading.lines == Some(Lines::AfterHeader) && is_json {
-            let invalid = |cause: serde_json::Error| {
-                Error::data(format!(
-                    "this is not valid JSON: {}",
-                    cause.to_string().replace(" at line 1 column ", " at column ")
-                ))
-            };
-            let parse = |line: &&[u8]| {
-                serde_json::from_slice::<Value>(line).or_else(|cause| {
-                    let plain = with_plain_numbers(line, "\"NaN\"").ok_or_else(|| invalid(cause))?;
-                    serde_json::from_slice(&plain).map_err(invalid)
-                })
-            };
-            return Ok(Self::of_values(signature, reading, lines.iter().map(parse), rejects));
+            let mut rows = Self::new(signature, reading.spelling, rejects);
+            for line in lines {
+                rows.add_json(signature, reading, line);
+            }
+            return Ok(rows);
         }
         if reading.lines == Some(Lines::AfterHeader)
             && chunk.starts_file()
@@ -299,6 +313,18 @@ impl Rows {
             .into_iter()
             .for_each(|line| rows.add(signature, reading, Ok(Instance::Bare(Given::Cell(line)))));
         Ok(rows)
+    }
+
+    fn add_json(&mut self, signature: &Signature, reading: &Reading, line: &[u8]) {
+        match serde_json::from_slice::<PlainMembers>(line) {
+            Ok(members) if !members.contains_key("b64") => {
+                self.add(signature, reading, Ok(Instance::PlainMembers(&members)));
+            }
+            _ => {
+                let value = parse_json(line);
+                self.add(signature, reading, value.as_ref().map(Instance::of).map_err(Error::clone));
+            }
+        }
     }
 
     fn add(&mut self, signature: &Signature, reading: &Reading, instance: Result<Instance>) {
@@ -382,7 +408,9 @@ impl Rows {
                     Ok(())
                 }
                 (_, Some(given), _) => push(column, given),
-                (Instance::Members(_), None, _) if trained.is_some_and(OwnInput::is_optional) => {
+                (Instance::Members(_) | Instance::PlainMembers(_), None, _)
+                    if trained.is_some_and(OwnInput::is_optional) =>
+                {
                     may_lack_one = true;
                     // Other letter case is no slip, and must not pass for an absent field.
                     let mut keys = instance.names().into_iter();
@@ -407,10 +435,10 @@ impl Rows {
         reading: &Reading,
         instance: Instance,
     ) -> Result<(), Fault> {
+        let count_read = || read_names(signature).filter(|name| instance.get(name).is_some()).count();
         let has_other_keys = match instance {
-            Instance::Members(members) => {
-                members.len() > read_names(signature).filter(|name| members.contains_key(*name)).count()
-            }
+            Instance::Members(members) => members.len() > count_read(),
+            Instance::PlainMembers(members) => members.len() > count_read(),
             Instance::Cells(..) => !self.is_header_sound,
             Instance::Bare(_) => false,
         };
@@ -452,7 +480,7 @@ fn encode<'w>(
     writer: &'w mut ExampleWriter,
 ) -> Result<&'w [u8], Fault> {
     writer.finish();
-    if !instance.names().is_empty() && features.iter().all(|feature| instance.get(&feature.name).is_none()) {
+    if features.iter().all(|feature| instance.get(&feature.name).is_none()) && !instance.names().is_empty() {
         let names = features.iter().map(|feature| &feature.name).collect_vec();
         return Err((
             None,
