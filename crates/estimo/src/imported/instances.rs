@@ -1,6 +1,5 @@
 //! From instances, lines or the rows of a table to the values of a signature's inputs.
 
-use std::borrow::Borrow;
 use std::collections::HashMap;
 
 use estimo_data::{Batch, Chunk, Format, Input, Rejects, Schema, Spelling, with_plain_numbers};
@@ -253,13 +252,20 @@ impl Rows {
     pub fn of_values(
         signature: &Signature,
         reading: &Reading,
-        instances: impl Iterator<Item = Result<impl Borrow<Value>>>,
+        instances: &[Value],
         rejects: Rejects,
     ) -> Self {
         let mut rows = Self::new(signature, reading.spelling, rejects);
         for instance in instances {
-            let instance = instance.as_ref().map_err(Error::clone).map(|value| Instance::of(value.borrow()));
-            rows.add(signature, reading, instance);
+            rows.add(signature, reading, Ok(Instance::of(instance)));
+        }
+        rows
+    }
+
+    pub fn of_json(signature: &Signature, reading: &Reading, instances: &[&[u8]], rejects: Rejects) -> Self {
+        let mut rows = Self::new(signature, reading.spelling, rejects);
+        for instance in instances {
+            rows.add_json(signature, reading, instance);
         }
         rows
     }
@@ -295,11 +301,7 @@ impl Rows {
         let (mut lines, mut rejects) = chunk.lines();
         let is_json = lines.first().is_some_and(|line| line.starts_with(b"{\""));
         if reading.lines.is_none() || reading.lines == Some(Lines::AfterHeader) && is_json {
-            let mut rows = Self::new(signature, reading.spelling, rejects);
-            for line in lines {
-                rows.add_json(signature, reading, line);
-            }
-            return Ok(rows);
+            return Ok(Self::of_json(signature, reading, &lines, rejects));
         }
         if reading.lines == Some(Lines::AfterHeader)
             && chunk.starts_file()

@@ -12,9 +12,7 @@ mod scores;
 mod slips;
 mod values;
 
-use std::borrow::Borrow;
 use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -46,6 +44,10 @@ pub struct Imported {
     /// Each thread takes one while it works.
     idle: Mutex<Vec<Workspace>>,
     warned: Mutex<HashSet<String>>,
+}
+
+fn request_rejects(first: u64, count: usize) -> Rejects {
+    Rejects::new("the request".into(), "instance", (first..first + count as u64).collect())
 }
 
 impl Imported {
@@ -114,25 +116,24 @@ impl Imported {
 
     /// For all the instances of a request, which messages number from `first`.
     pub fn answer_values(&self, instances: &[Value], first: u64) -> Answered {
-        self.answer_values_within(
-            instances.iter().map(Ok),
-            first..first + instances.len() as u64,
-            &mut |_| true,
-        )
-        .unwrap_or_default()
+        let reading = Reading::of_request();
+        let rows =
+            Rows::of_values(&self.signature, &reading, instances, request_rejects(first, instances.len()));
+        self.answer(rows, &reading, &mut |_| true).unwrap_or_default()
     }
 
-    /// As [`Self::answer_values`]. `may_go_on` is told now and then the bytes that the answers take at the least,
-    /// and the result is `None` once it says no.
-    pub fn answer_values_within(
+    /// As [`Self::answer_values`], for the JSON text of each instance. `may_go_on` is told now and then the bytes that
+    /// the answers take at the least, and the result is `None` once it says no.
+    pub fn answer_texts(
         &self,
-        instances: impl Iterator<Item = Result<impl Borrow<Value>>>,
-        numbers: Range<u64>,
+        instances: &[&[u8]],
+        first: u64,
         may_go_on: &mut dyn FnMut(usize) -> bool,
     ) -> Option<Answered> {
         let reading = Reading::of_request();
-        let rejects = Rejects::new("the request".into(), "instance", numbers.collect());
-        self.answer(Rows::of_values(&self.signature, &reading, instances, rejects), &reading, may_go_on)
+        let rows =
+            Rows::of_json(&self.signature, &reading, instances, request_rejects(first, instances.len()));
+        self.answer(rows, &reading, may_go_on)
     }
 
     /// Takes and gives whole tensors, in the signature's order.

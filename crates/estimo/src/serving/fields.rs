@@ -7,15 +7,17 @@ use estimo_graph::{Tensor, TensorSpec, Vocabulary};
 use estimo_model::skew::FieldCounts;
 use serde_json::Value;
 
-/// After so many batches, one is counted only if none has been for [`PAUSE`]. That bounds the cost under load.
+/// After so many batches, a pause follows each that is counted. That bounds the cost under load.
 const ALWAYS_COUNTED: u64 = 1000;
-const PAUSE: Duration = Duration::from_micros(500);
+const LEAST_PAUSE: Duration = Duration::from_micros(500);
+/// A pause lasts so many times as long as the counting before it.
+const PAUSE_FACTOR: u32 = 20;
 /// Of a larger tensor, no value is looked at.
 const MOST_ELEMENTS: usize = 1 << 16;
 
 pub struct Tally {
     names: Vec<String>,
-    /// With the batches so far, and the time of the last.
+    /// With the batches so far, and the end of the pause.
     state: Mutex<(Vec<FieldCounts>, u64, Instant)>,
 }
 
@@ -64,11 +66,13 @@ impl Tally {
 
     /// Calls `add` if it is time to. No request waits for another's counting.
     pub fn sample(&self, add: impl FnOnce(&mut [FieldCounts])) {
-        if let Ok((counts, batches, last)) = self.state.try_lock().as_deref_mut()
-            && (*batches < ALWAYS_COUNTED || last.elapsed() >= PAUSE)
+        if let Ok((counts, batches, pause_end)) = self.state.try_lock().as_deref_mut()
+            && (*batches < ALWAYS_COUNTED || Instant::now() >= *pause_end)
         {
+            let start = Instant::now();
             add(counts);
-            (*batches, *last) = (*batches + 1, Instant::now());
+            *batches += 1;
+            *pause_end = Instant::now() + LEAST_PAUSE.max(start.elapsed() * PAUSE_FACTOR);
         }
     }
 
@@ -80,8 +84,10 @@ impl Tally {
     }
 
     /// Serialized examples are not looked into.
-    pub fn count_instances(&self, instances: &[Value], vocabularies: &[Vocabulary]) {
+    pub fn count_instances(&self, texts: &[&[u8]], vocabularies: &[Vocabulary]) {
         self.sample(|counts| {
+            let parse = |text: &&[u8]| serde_json::from_slice(&crate::predict::plain_json(text)).ok();
+            let instances: Vec<Value> = texts.iter().filter_map(parse).collect();
             let has_fields = |instance: &&Value| self.names.iter().any(|name| instance.get(name).is_some());
             let (objects, bare): (Vec<&Value>, Vec<&Value>) = instances.iter().partition(has_fields);
             let bare = if self.names.len() == 1 { &bare[..] } else { &[] };

@@ -219,11 +219,17 @@ impl Entry {
                         .or_else(|_| serde_json::from_slice(&plain_json(text)))
                         .map_err(|cause| Error::data(format!("the request, instance {number}: {cause}")))
                 };
-                let values = instances.iter().zip(first..).map(parse).collect::<Result<Vec<Value>>>()?;
                 if self.fused.is_none() {
-                    self.tally.count_instances(&values, self.vocabularies());
+                    self.tally.count_instances(instances, self.vocabularies());
                 }
-                self.predictor.answer_values(&values, first)?
+                match &self.graph {
+                    Some(graph) => graph.answer_texts(instances, first, &mut |_| true).unwrap_or_default(),
+                    None => {
+                        let values =
+                            instances.iter().zip(first..).map(parse).collect::<Result<Vec<Value>>>()?;
+                        self.predictor.answer_values(&values, first)?
+                    }
+                }
             }
         };
         warnings.iter().for_each(|warning| self.context.warn(warning));

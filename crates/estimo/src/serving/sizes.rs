@@ -1,11 +1,9 @@
 //! How large a signature's answers are, so that a server can refuse one before it takes the memory.
 
 use estimo_data::CHUNK_ROWS;
-use estimo_error::{Error, Result};
-use serde_json::Value;
+use estimo_error::Result;
 
 use super::Entry;
-use crate::predict::plain_json;
 
 /// The least that a number takes, in a tensor or as `0.0,`.
 const ELEMENT_BYTES: usize = 4;
@@ -47,21 +45,11 @@ impl Entry {
         instances: &[&[u8]],
         may_go_on: &mut dyn FnMut(usize) -> bool,
     ) -> Option<Result<Vec<u8>>> {
-        let parse = |text: &&[u8]| {
-            serde_json::from_slice::<Value>(text)
-                .or_else(|_| serde_json::from_slice(&plain_json(text)))
-                .map_err(|cause| Error::data(cause.to_string()))
-        };
         // Parsed JSON is many times the size of its text, so only some is held at a time.
-        let values = instances.chunks(CHUNK_ROWS).flat_map(|some| {
-            let Ok(values) = some.iter().map(parse).collect::<Result<Vec<Value>>>() else {
-                return some.iter().map(parse).collect::<Vec<_>>();
-            };
-            self.tally.count_instances(&values, self.vocabularies());
-            values.into_iter().map(Ok).collect()
-        });
-        let answered =
-            self.graph.as_ref()?.answer_values_within(values, 1..1 + instances.len() as u64, may_go_on)?;
+        for some in instances.chunks(CHUNK_ROWS) {
+            self.tally.count_instances(some, self.vocabularies());
+        }
+        let answered = self.graph.as_ref()?.answer_texts(instances, 1, may_go_on)?;
         for warning in &answered.warnings {
             self.context.warn(warning);
         }
